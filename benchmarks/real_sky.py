@@ -123,7 +123,7 @@ def simulated(name, model, non_lenses):
     """Bands are present or absent as in training."""
     bundle = load_bundle(model)
     exact_above = np.quantile(bundle.null_scores(bundle.manifest.bands), 0.998)
-    committee = Committee(bundle.networks(), exact_above=exact_above)
+    committee = Committee(bundle.networks(), bundle.scheme(), exact_above=exact_above)
 
     def scores_of(lens_fraction, start, count):
         simulator = Simulator(INSTRUMENTS[name], Population(lens_fraction=lens_fraction), SEED)

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from lensfinder_core.inference import fastest_dtype, optimise
 from lensfinder_core.integers import has_integer_instructions
-from lensfinder_core.preprocessing import preprocess
+from lensfinder_core.preprocessing import Scheme, preprocess
 
 # Small batches stay in a CPU's cache; a GPU needs large ones to be kept busy.
 CPU_BATCH = 32
@@ -54,8 +54,14 @@ class Committee:
     """
 
     def __init__(
-        self, members: Sequence[nn.Module], *, device: str = "cpu", exact_above: float = math.inf
+        self,
+        members: Sequence[nn.Module],
+        scheme: Scheme = preprocess,
+        *,
+        device: str = "cpu",
+        exact_above: float = math.inf,
     ) -> None:
+        self.scheme = scheme
         self.device = torch.device(device)
         self.exact_above = exact_above
         self.batch_size = GPU_BATCH if self.device.type == "cuda" else CPU_BATCH
@@ -98,7 +104,7 @@ class Committee:
         # One thread at a time holds the device, while the others read and cut. cuDNN's default
         # of TF32 would make the float32 pass inexact.
         with self._lock, torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-            images = preprocess(batch.to(self.device))
+            images = self.scheme(batch.to(self.device))
             images = images.to(way.dtype).contiguous(memory_format=torch.channels_last)
             logits = [network(images).float() for network in way.networks]
             return torch.stack(logits, dim=1).cpu()

@@ -1,5 +1,6 @@
 """From stamps in any flux unit to a network's input: one function for training and scoring."""
 
+from collections.abc import Callable
 from functools import cache
 
 import numpy as np
@@ -10,6 +11,8 @@ from lensfinder_core import STAMP_PX
 
 VERSION = "foveated-asinh-1"
 INPUT_PX = 65
+FULL_FIELD = "full-field-asinh-1"
+Scheme = Callable[[Tensor], Tensor]
 
 _FEWEST_SAMPLES = 8
 _HALF_NORMAL_MEDIAN = 0.6745
@@ -21,6 +24,15 @@ _BRIGHTEST_SIGMA = 6e4
 def preprocess(pixels: Tensor) -> Tensor:
     """(N, B, 101, 101) stamps, NaN where invalid, to (N, `input_channels(B)`, 65, 65)."""
     return stretch(normalise(pixels))
+
+
+def full_field(pixels: Tensor) -> Tensor:
+    """(N, B, 101, 101) stamps to the same shape: each band's `sigmas`, compressed by asinh."""
+    return _asinh(sigmas(pixels))
+
+
+# By the name that a bundle's manifest gives for its committee. A scheme never changes.
+SCHEMES: dict[str, Scheme] = {VERSION: preprocess, FULL_FIELD: full_field}
 
 
 def input_channels(bands: int) -> int:
@@ -45,14 +57,18 @@ def measure_background(pixels: Tensor) -> tuple[Tensor, Tensor]:
     return sky, noise
 
 
-def normalise(pixels: Tensor) -> Tensor:
-    """Each band in units of its noise above its sky, on the foveated grid; 0 where invalid."""
+def sigmas(pixels: Tensor) -> Tensor:
+    """Each band in units of its noise above its sky; 0 where invalid."""
     if pixels.ndim != 4 or pixels.shape[-2:] != (STAMP_PX, STAMP_PX):
         raise ValueError(f"expected stamps of shape (N, B, 101, 101), got {tuple(pixels.shape)}")
     sky, noise = measure_background(pixels)
-    sigmas = (pixels - sky[..., None, None]).div_(noise[..., None, None])
-    sigmas.nan_to_num_(0.0, 0.0, 0.0).clamp_(-_BRIGHTEST_SIGMA, _BRIGHTEST_SIGMA)
-    return _on_both_axes(_fovea(pixels.device), sigmas)
+    scaled = (pixels - sky[..., None, None]).div_(noise[..., None, None])
+    return scaled.nan_to_num_(0.0, 0.0, 0.0).clamp_(-_BRIGHTEST_SIGMA, _BRIGHTEST_SIGMA)
+
+
+def normalise(pixels: Tensor) -> Tensor:
+    """`sigmas` on the foveated grid."""
+    return _on_both_axes(_fovea(pixels.device), sigmas(pixels))
 
 
 def stretch(bands: Tensor) -> Tensor:
@@ -73,9 +89,9 @@ def stretch(bands: Tensor) -> Tensor:
     return torch.cat(channels, 1)
 
 
-def _asinh(sigmas: Tensor) -> Tensor:
+def _asinh(in_sigmas: Tensor) -> Tensor:
     """asinh(sigmas / 2), linear within the noise; several times faster than torch.asinh."""
-    half = sigmas.clamp(min=-12.0).mul_(0.5)
+    half = in_sigmas.clamp(min=-12.0).mul_(0.5)
     return (half * half).add_(1).sqrt_().add_(half).log_()
 
 

@@ -85,13 +85,12 @@ def test_a_score_does_not_depend_on_the_rest_of_its_batch(members, pixels, exact
     np.testing.assert_array_equal(alone, committee.score(pixels).members)
 
 
-def test_running_out_of_memory_shrinks_the_batch(members, pixels, eager, monkeypatch):
+def test_running_out_of_memory_shrinks_the_batch(members, pixels, eager):
     def small_memory(batch):
         if len(batch) > 5:
             raise torch.OutOfMemoryError
         return preprocess(batch)
 
-    monkeypatch.setattr(module, "preprocess", small_memory)
-    committee = Committee(members, exact_above=-math.inf)
+    committee = Committee(members, small_memory, exact_above=-math.inf)
     np.testing.assert_allclose(committee.score(pixels).members, eager, atol=1e-4)
     assert committee.batch_size == 4

@@ -107,9 +107,8 @@ def _committee(model: Model) -> Committee:
     if not model.exact and "held_out" in bundle.manifest.checksums:
         null = bundle.null_scores(bundle.manifest.bands)
         exact_above = float(np.quantile(null, EXACT_ABOVE_QUANTILE))
-    return Committee(
-        bundle.networks(), device=resolve_device(model.device), exact_above=exact_above
-    )
+    device = resolve_device(model.device)
+    return Committee(bundle.networks(), bundle.scheme(), device=device, exact_above=exact_above)
 
 
 @functools.lru_cache(maxsize=4)

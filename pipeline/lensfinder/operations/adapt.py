@@ -80,8 +80,8 @@ def _adapt(
     choose_hosts(sample, "null", 1, settings.seed)
     counts = tuning.fine_tune(draft, sample, settings, device)
     log.info("Scoring the held-out regions with both models.")
-    old = Contender(Committee(base.networks(), device=device), base.manifest.bands)
-    new = Contender(Committee(draft.committee, device=device), draft.manifest.bands)
+    old = Contender(Committee(base.networks(), base.scheme(), device=device), base.manifest.bands)
+    new = Contender(Committee(draft.committee, base.scheme(), device=device), draft.manifest.bands)
     trial = hold_trial(sample, old, new, settings.examples // 4, settings.seed)
     held_out = tuning.simulated_scores(new.committee, new.bands, sample, settings)
     with tempfile.TemporaryDirectory() as scratch:

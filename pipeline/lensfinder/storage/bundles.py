@@ -19,6 +19,8 @@ from lensfinder.storage.files import Folder, Location, absolute, checksum, finge
 if TYPE_CHECKING:
     from torch import nn
 
+    from lensfinder_core.preprocessing import Scheme
+
 SHIPPED = ("space", "ground")
 MANIFEST = "manifest.json"
 Part = Literal["committee", "regressors"]
@@ -41,6 +43,7 @@ class Manifest(Record):
     pixel_scale_range_arcsec: tuple[float, float]
     psf_fwhm_range_arcsec: tuple[float, float]
     preprocessing: str
+    """The committee's scheme. Radius regressors prepare their stamps themselves."""
     committee: tuple[Network, ...]
     regressors: tuple[Network, ...] = ()
     radius_calibration: dict[str, Any] = {}
@@ -80,17 +83,24 @@ class Bundle:
             )
         return safetensors.numpy.load(data)
 
+    def scheme(self) -> Scheme:
+        """The function that turns stamps into the committee's input."""
+        from lensfinder_core.preprocessing import SCHEMES
+
+        if self.manifest.preprocessing not in SCHEMES:
+            raise InputError(
+                f"{self.folder} needs the preprocessing {self.manifest.preprocessing!r}, and this "
+                f"lensfinder has {', '.join(SCHEMES)}. Upgrade lensfinder or train again."
+            )
+        return SCHEMES[self.manifest.preprocessing]
+
     def networks(self, part: Part = "committee") -> list[nn.Module]:
         """The networks of `part`, in float32 on the CPU, in evaluation mode."""
         import torch
 
-        from lensfinder_core import nets, preprocessing
+        from lensfinder_core import nets
 
-        if self.manifest.preprocessing != preprocessing.VERSION:
-            raise InputError(
-                f"{self.folder} needs the preprocessing {self.manifest.preprocessing!r}, and this "
-                f"lensfinder has {preprocessing.VERSION!r}. Upgrade lensfinder or train again."
-            )
+        self.scheme()
         weights = self.arrays(part)
         networks = []
         for index, spec in enumerate(getattr(self.manifest, part)):

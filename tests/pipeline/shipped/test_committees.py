@@ -23,7 +23,8 @@ def name(request):
 
 @pytest.fixture(scope="module")
 def committee(name):
-    return Committee(load_bundle(name).networks(), exact_above=-math.inf)
+    bundle = load_bundle(name)
+    return Committee(bundle.networks(), bundle.scheme(), exact_above=-math.inf)
 
 
 @pytest.fixture(scope="module")
