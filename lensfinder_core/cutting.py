@@ -42,29 +42,42 @@ def gather(image: Pixels, *, x: Indices, y: Indices, size: int = STAMP_PX) -> Pi
     else:
         windows, overhanging = np.empty((len(x), size, size), np.float32), np.arange(len(x))
     for index in overhanging:
-        x0, y0 = int(left[index]), int(bottom[index])
-        part = image[max(y0, 0) : max(y0 + size, 0), max(x0, 0) : max(x0 + size, 0)]
-        windows[index] = np.nan
-        windows[index, max(-y0, 0) :, max(-x0, 0) :][: len(part), : part.shape[1]] = part
+        _copy_window(image, int(left[index]), int(bottom[index]), windows[index])
     return windows
 
 
+def _copy_window(image: Pixels, x0: int, y0: int, window: Pixels) -> None:
+    size = len(window)
+    part = image[max(y0, 0) : max(y0 + size, 0), max(x0, 0) : max(x0 + size, 0)]
+    if part.shape == window.shape:
+        window[...] = part
+    else:
+        window[...] = np.nan
+        window[max(-y0, 0) :, max(-x0, 0) :][: len(part), : part.shape[1]] = part
+
+
 def cut(
-    image: Pixels, *, x: Floats, y: Floats, matrices: Floats, step: tuple[float, float]
+    image: Pixels,
+    *,
+    x: Floats,
+    y: Floats,
+    matrices: Floats,
+    step: tuple[float, float],
+    out: Pixels | None = None,
 ) -> Pixels:
     """Stamps (N, 101, 101) centred on (x, y), each by the cheapest method that is exact enough.
 
     `matrices` (N, 2, 2) turn an (x, y) offset in a stamp into one in the image. `step` is the
-    diagonal that most of them have; it may be negative.
+    diagonal that most of them have; it may be negative. The stamps go into `out` if it is given.
     """
     drift = np.abs(matrices - np.diag(step)).max(axis=(1, 2)) * (STAMP_PX // 2)
     aligned = drift <= _ALIGNED_PX * max(map(abs, step))
     on_pixel = (np.abs(x - nearest(x)) < 1 / _PHASES) & (np.abs(y - nearest(y)) < 1 / _PHASES)
     copied = aligned & on_pixel & (step == (1.0, 1.0))
-    if copied.all():
-        return gather(image, x=nearest(x), y=nearest(y))
-    stamps = np.empty((len(x), STAMP_PX, STAMP_PX), np.float32)
-    stamps[copied] = gather(image, x=nearest(x[copied]), y=nearest(y[copied]))
+    stamps = np.empty((len(x), STAMP_PX, STAMP_PX), np.float32) if out is None else out
+    left, bottom = ((nearest(position) - STAMP_PX // 2).tolist() for position in (x, y))
+    for row in np.flatnonzero(copied).tolist():
+        _copy_window(image, left[row], bottom[row], stamps[row])
     scaled = aligned & ~copied
     if scaled.any():
         stamps[scaled] = _rescale(image, x[scaled], y[scaled], step)

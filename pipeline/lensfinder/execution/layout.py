@@ -23,6 +23,7 @@ from lensfinder.surveys import (
 )
 from lensfinder.surveys.listing import list_files
 from lensfinder.surveys.survey import files_fingerprint
+from lensfinder_core.noise import stamp_noise
 
 NO_NOISE = "no measurable noise"
 # Odd, so that the samples do not fall in step with the overlaps of a regular tiling.
@@ -75,11 +76,7 @@ def cut(images: BlockImages, objects: pa.Table) -> tuple[Stamps, pa.Table]:
 
 def measure_noise(pixels: NDArray[np.float32]) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
     """The noise in each band, and which stamps have any: the others cannot be scored."""
-    import torch
-
-    from lensfinder_core.preprocessing import measure_background
-
-    noise = measure_background(torch.from_numpy(pixels))[1].numpy()
+    noise = stamp_noise(pixels)
     return noise, np.asarray((noise > 0).any(axis=1))
 
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Generator, Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -132,10 +132,11 @@ class _Work:
         self.store.clear()
         rows, keep_all = rows_to_cut(found), self.job.keep == "all"
         qualities, parts = [], []
-        for stamps, quality in self._cut(images, found, rows, write=keep_all):
-            qualities.append(quality)
-            if self.job.score:
-                parts.append(self._score(stamps.pixels))
+        with closing(self._cut(images, found, rows, write=keep_all)) as cuts:
+            for stamps, quality in cuts:
+                qualities.append(quality)
+                if self.job.score:
+                    parts.append(self._score(stamps.pixels))
         objects = with_quality(found, qualities)
         tables: dict[TableName, Entry] = {}
         if self.job.score:
@@ -157,7 +158,7 @@ class _Work:
 
     def _cut(
         self, images: BlockImages, objects: pa.Table, rows: NDArray[np.int64], *, write: bool
-    ) -> Iterator[tuple[Stamps, pa.Table]]:
+    ) -> Generator[tuple[Stamps, pa.Table], None, None]:
         """A shard at a time, so that stamps are scored while they are still in memory."""
         layout, writer = self.unit.layout, None
         if write and len(rows):
@@ -167,15 +168,19 @@ class _Work:
                 list(layout.choice.used),
                 pixel_scale_arcsec=layout.pixel_scale_arcsec,
             )
-        for shard in shards(rows):
-            with blamed_on(layout.tile.name):
-                stamps, quality = cut(images, objects.take(shard))
-            stop_if_abandoned()
+        try:
+            for shard in shards(rows):
+                with blamed_on(layout.tile.name):
+                    stamps, quality = cut(images, objects.take(shard))
+                stop_if_abandoned()
+                if writer:
+                    writer.append(stamps)
+                yield stamps, quality
             if writer:
-                writer.append(stamps)
-            yield stamps, quality
-        if writer:
-            writer.close()
+                writer.close()
+        finally:
+            if writer:
+                writer.stop()
 
     def _score(self, pixels: NDArray[np.float32]) -> pa.Table:
         stop_if_abandoned()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import hashlib
 import json
 import os
@@ -19,6 +20,7 @@ from lensfinder.errors import InputError
 from lensfinder.errors import redact as redact
 
 Location = str | os.PathLike[str]
+PAGE_BYTES = 4096
 
 
 def fingerprint(*parts: Any) -> str:
@@ -59,8 +61,11 @@ def absolute(url: Location) -> str:
     return path if isinstance(fs, LocalFileSystem) else os.fspath(url).rstrip("/")
 
 
-def write_file(url: Location, data: bytes) -> None:
-    """Replace the file at `url` in one step."""
+def write_file(url: Location, data: bytes | memoryview, *, cached: bool = True) -> None:
+    """Replace the file at `url` in one step.
+
+    Unless it is to be `cached`, `data` must start and end on a multiple of `PAGE_BYTES` in memory.
+    """
     fs, path = resolve(url)
     if "http" in fs.protocol:
         raise InputError(
@@ -68,7 +73,7 @@ def write_file(url: Location, data: bytes) -> None:
         )
     if not isinstance(fs, LocalFileSystem):
         try:
-            fs.pipe_file(path, data)
+            fs.pipe_file(path, bytes(data))
         except (FileNotFoundError, PermissionError) as error:
             raise InputError(redact(f"{url} cannot be written: {error}")) from error
         return
@@ -76,10 +81,26 @@ def write_file(url: Location, data: bytes) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
     partial = target.with_name(f".{uuid.uuid4().hex}.partial")
     try:
-        partial.write_bytes(data)
+        if cached or not _written_directly(partial, data):
+            partial.write_bytes(data)
         partial.replace(target)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def _written_directly(path: Path, data: bytes | memoryview) -> bool:
+    """Write past the page cache, if the file system can: that takes no copy and evicts no tile."""
+
+    def opener(name: str, flags: int) -> int:
+        return os.open(name, flags | getattr(os, "O_DIRECT", 0), 0o666)
+
+    try:
+        with open(path, "wb", buffering=0, opener=opener) as file:
+            return file.write(data) == len(data)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.EOPNOTSUPP):
+            raise
+        return False
 
 
 def to_parquet(table: pa.Table) -> bytes:

@@ -1,22 +1,31 @@
 """Stamps in Zarr: a group whose arrays all have one row for each stamp."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
 from typing import Any, Self
 
 import numpy as np
 import zarr
+from numcodecs import Zstd
 from numpy.typing import NDArray
 from zarr.codecs import Crc32cCodec, ZstdCodec
 
 from lensfinder.errors import DamagedRunError
-from lensfinder.storage.files import Folder, storage_options
+from lensfinder.storage.files import Folder, storage_options, write_file
+from lensfinder.storage.shards import Bytes, pack_shard, whole_chunks
 from lensfinder_core import STAMP_PX
 
 # A shard is one file, written in one go; a chunk is the least that a reader must fetch.
 SHARD_STAMPS = 256
 CHUNK_STAMPS = 16
+# Candidates are read back one by one, so a run's chunks hold no more than this many images.
+_CHUNK_IMAGES = 4
+# Smaller files gain nothing from going past the page cache.
+_DIRECT_BYTES = 1 << 20
+# The usual keys would put each file in folders of its own, four deep.
+_FLAT_KEYS: Any = {"name": "default", "separator": "."}
 WCS_COLUMNS = ("ra", "dec", "crpix1", "crpix2", "cd1_1", "cd1_2", "cd2_1", "cd2_2")
 
 
@@ -52,7 +61,11 @@ def arrange_bands(
 
 
 class StampWriter:
-    """Writes the stamps of the objects at `rows`, given in order, `SHARD_STAMPS` at a time."""
+    """Writes the stamps of the objects at `rows`, given in order, `SHARD_STAMPS` at a time.
+
+    Each shard is written in a thread while the caller goes on to the next. `close` finishes the
+    group; a caller that gives up calls `stop`, so that nothing is written after it has gone.
+    """
 
     def __init__(
         self, folder: Folder, rows: NDArray[np.int64], bands: Sequence[str], **attributes: Any
@@ -61,50 +74,77 @@ class StampWriter:
             folder.url,
             attributes={"format_version": 1, "bands": list(bands), "wcs": WCS_COLUMNS} | attributes,
         )
+        self._chunk = max(_CHUNK_IMAGES // len(bands), 1)
+        self._shard = min(SHARD_STAMPS, -(-len(rows) // CHUNK_STAMPS) * CHUNK_STAMPS)
         stamp = (len(bands), STAMP_PX, STAMP_PX)
-        shard = min(SHARD_STAMPS, -(-len(rows) // CHUNK_STAMPS) * CHUNK_STAMPS)
         layout: dict[str, Any] = {
             "shape": (len(rows), *stamp),
+            "chunks": (self._chunk, *stamp),
+            "chunk_key_encoding": _FLAT_KEYS,
+            "shards": (self._shard, *stamp),
             "dimension_names": ("object", "band", "y", "x"),
         }
         # NaN is never stored, so a lost file cannot be read as blank sky.
-        self._pixels = self._group.create_array(
+        self._group.create_array(
             "pixels",
             dtype="float32",
-            chunks=(CHUNK_STAMPS, *stamp),
-            shards=(shard, *stamp),
             compressors=Crc32cCodec(),
             fill_value=np.nan,
-            config={"write_empty_chunks": True},
             **layout,
         )
-        self._valid = self._group.create_array(
+        self._group.create_array(
             "valid",
             dtype="bool",
-            chunks=(CHUNK_STAMPS * 4, *stamp),
-            shards=(SHARD_STAMPS, *stamp),
             compressors=(ZstdCodec(level=1), Crc32cCodec()),
             fill_value=True,
             **layout,
         )
-        self._rows = rows
+        self._folder, self._rows = folder, rows
         self._noise: list[NDArray[np.float32]] = []
         self._wcs: list[NDArray[np.float64]] = []
-        self._count = 0
+        self._thread = ThreadPoolExecutor(1)
+        self._writing: list[Future[None]] = []
 
     def append(self, stamps: Stamps) -> None:
-        where = slice(self._count, self._count + len(stamps.pixels))
-        valid = np.isfinite(stamps.pixels)
-        if valid.all():
-            self._pixels[where] = stamps.pixels
-        else:
-            self._pixels[where] = np.where(valid, stamps.pixels, np.float32(0))
-            self._valid[where] = valid
+        count, number = len(stamps.pixels), len(self._noise)
+        if count != min(SHARD_STAMPS, len(self._rows) - number * SHARD_STAMPS):
+            raise ValueError(f"{count} stamps are not the next shard of {self._folder}")
+        shards = self._packed(stamps.pixels.astype("<f4", copy=False))
+        self._wait()
+        for name, data in shards.items():
+            url, cached = f"{self._folder.url}/{name}/c.{number}.0.0.0", len(data) < _DIRECT_BYTES
+            self._writing.append(self._thread.submit(write_file, url, data, cached=cached))
         self._noise.append(stamps.noise)
         self._wcs.append(stamps.wcs)
-        self._count = where.stop
+
+    def _packed(self, pixels: NDArray[np.float32]) -> dict[str, memoryview]:
+        """The shard of `pixels`, and that of `valid` unless every pixel is."""
+        slots = self._shard // self._chunk
+        masks: list[Bytes | None] = [None] * slots
+
+        def filled() -> Iterator[Bytes]:
+            for slot, chunk in enumerate(whole_chunks(pixels, self._chunk)):
+                if not (valid := np.isfinite(chunk)).all():
+                    masks[slot] = np.frombuffer(Zstd(1).encode(valid), np.uint8)
+                    chunk = np.where(valid, chunk, np.float32(0))
+                yield chunk.view(np.uint8).ravel()
+
+        most_bytes = self._shard * pixels[0].nbytes
+        shards = {"pixels": pack_shard(filled(), slots=slots, most_bytes=most_bytes)}
+        if most_bytes := sum(len(mask) for mask in masks if mask is not None):
+            shards["valid"] = pack_shard(masks, slots=slots, most_bytes=most_bytes)
+        return shards
+
+    def _wait(self) -> None:
+        while self._writing:
+            self._writing.pop().result()
+
+    def stop(self) -> None:
+        self._thread.shutdown(cancel_futures=True)
 
     def close(self) -> None:
+        self._wait()
+        self.stop()
         columns: dict[str, NDArray[Any]] = {
             "noise": np.concatenate(self._noise),
             "wcs": np.concatenate(self._wcs),
@@ -115,6 +155,7 @@ class StampWriter:
                 name,
                 data=data,
                 chunks=data.shape,
+                chunk_key_encoding=_FLAT_KEYS,
                 compressors=Crc32cCodec(),
                 config={"write_empty_chunks": True},
             )

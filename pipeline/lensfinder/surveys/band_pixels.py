@@ -1,5 +1,6 @@
 """One band's pixels in memory, with every spelling of "no data" turned into NaN."""
 
+import functools
 from dataclasses import dataclass
 from typing import Any
 
@@ -44,15 +45,18 @@ class BandPixels:
 
 
 def read_band(image: Image, box: Box, *, keep_rms: bool = False) -> BandPixels:
-    pixels, zero = np.empty(box.shape, np.float32), np.empty(box.shape, np.bool_)
+    pixels, zero = np.empty(box.shape, np.float32), None
     if not pixels.size:
         return BandPixels(image, box, pixels)
     for rows, stored, rounding in pieces(image.plane, box):
         with np.errstate(over="ignore"):
             pixels[rows] = physical(image.plane, stored)
         size = np.abs(pixels[rows])
-        zero[rows] = size <= rounding
-        pixels[rows][size == np.inf] = np.nan
+        if not size.min() > np.max(rounding) and (found := size <= rounding).any():
+            zero = np.zeros(box.shape, np.bool_) if zero is None else zero
+            zero[rows] = found
+        if not size.max() < np.inf:
+            pixels[rows][size == np.inf] = np.nan
     blank_out(pixels, zero, image.blank_value)
     rms = None
     if image.noise:
@@ -63,21 +67,22 @@ def read_band(image: Image, box: Box, *, keep_rms: bool = False) -> BandPixels:
     return BandPixels(image, box, pixels, rms if keep_rms else None)
 
 
-def blank_out(pixels: Pixels, zero: NDArray[np.bool_], blank_value: float | None) -> None:
+def blank_out(pixels: Pixels, zero: NDArray[np.bool_] | None, blank_value: float | None) -> None:
     """Set to NaN every pixel that has `blank_value` or lies in a solid square of `zero`."""
     if blank_value is not None:
         pixels[pixels == np.float32(blank_value)] = np.nan
     side = _BLANK_SIDE_PX
-    if min(zero.shape) < side or not zero.any():
+    if zero is None or min(zero.shape) < side or not zero.any():
         return
     solid = zero
+    # Transposed views, and arrays laid out like them, make one loop serve both axes.
     for _ in range(2):
         count = len(solid) - side + 1
-        solid = np.logical_and.reduce([solid[i : i + count] for i in range(side)]).T
+        solid = functools.reduce(np.logical_and, (solid[i : i + count] for i in range(side))).T
         if not solid.any():
             return
     for _ in range(2):
-        grown = np.zeros((len(solid) + side - 1, solid.shape[1]), np.bool_)
+        grown = np.zeros_like(solid, shape=(len(solid) + side - 1, solid.shape[1]))
         for shift in range(side):
             grown[shift : shift + len(solid)] |= solid
         solid = grown.T

@@ -50,7 +50,8 @@ class BlockImages:
         block, box = self.block, self.reference.box
         rows, columns = block.shape
         core = self.reference.pixels[block.y0 - box.y0 :, block.x0 - box.x0 :][:rows, :columns]
-        return np.count_nonzero(~np.isnan(core)) * (self.pixel_scale_arcsec / 3600) ** 2
+        blank = sum(np.count_nonzero(np.isnan(core[y : y + 64])) for y in range(0, rows, 64))
+        return float(core.size - blank) * (self.pixel_scale_arcsec / 3600) ** 2
 
     def sample_core(self, side: int = 16) -> tuple[Floats, Floats]:
         """The ra and dec of those of side x side evenly spread core pixels that have data."""

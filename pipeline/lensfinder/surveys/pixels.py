@@ -10,14 +10,16 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 from astropy.io import fits
 from astropy.utils.exceptions import AstropyWarning
+from fsspec.implementations.local import LocalFileSystem
 from numpy.typing import NDArray
 
 from lensfinder.errors import InputError
-from lensfinder.storage.files import redact
+from lensfinder.storage.files import redact, resolve
 from lensfinder.surveys.hdus import RECORD_BYTES, open_bytes, read_exactly
 from lensfinder.surveys.tiles import Box, Plane
 
-_PIECE_BYTES = 16 << 20
+# A request to a server or a decoder is best large, and what NumPy works on best stays in cache.
+_PIECE_BYTES, _STRIP_BYTES = 16 << 20, 1 << 18
 _DTYPES = {8: "u1", 16: ">i2", 32: ">i4", 64: ">i8", -32: ">f4", -64: ">f8"}
 _COLUMN_DTYPES = {"P": "2>i4", "Q": "2>i8", "D": ">f8", "E": ">f4", "J": ">i4", "K": ">i8"}
 _DITHER_PERIOD = 10_000
@@ -34,8 +36,17 @@ class Piece(NamedTuple):
 
 def pieces(plane: Plane, box: Box) -> Iterator[Piece]:
     """The box in pieces of bounded size, so that only the caller's array is ever whole."""
+    count = max(_STRIP_BYTES // (4 * max(box.shape[1], 1)), 1)
     with open_bytes(plane.url) as stream:
-        yield from (_compressed if plane.compressed else _plain)(stream, plane, box)
+        read = _compressed if plane.compressed else _plain
+        for rows, stored, rounding in read(stream, plane, box):
+            for start in range(0, len(stored), count):
+                part = slice(start, min(start + count, len(stored)))
+                yield Piece(
+                    slice(rows.start + part.start, rows.start + part.stop),
+                    stored[part],
+                    rounding[part] if isinstance(rounding, np.ndarray) else rounding,
+                )
 
 
 def physical(plane: Plane, stored: NDArray[Any]) -> NDArray[Any]:
@@ -52,7 +63,8 @@ def _plain(stream: BinaryIO, plane: Plane, box: Box) -> Iterator[Piece]:
     dtype = np.dtype(_DTYPES[plane.bitpix])
     row_bytes = plane.width * dtype.itemsize
     start = plane.data_offset + plane.index * plane.height * row_bytes
-    count = max(_PIECE_BYTES // row_bytes, 1)
+    local = isinstance(resolve(plane.url)[0], LocalFileSystem)
+    count = max((_STRIP_BYTES if local else _PIECE_BYTES) // row_bytes, 1)
     for row in range(box.y0, box.y1, count):
         rows = min(count, box.y1 - row)
         data = read_exactly(stream, start + row * row_bytes, rows * row_bytes)

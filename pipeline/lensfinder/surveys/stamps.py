@@ -59,7 +59,7 @@ def cut_at(
         else:
             at, matrices, usual = _mapped(own, ra, dec, cd, np.multiply(grid.matrix, step))
         column, row = at[0] - band.box.x0, at[1] - band.box.y0
-        pixels[:, index] = cut(band.pixels, x=column, y=row, matrices=matrices, step=usual)
+        cut(band.pixels, x=column, y=row, matrices=matrices, step=usual, out=pixels[:, index])
     if not grid.on_sky:
         ra = dec = np.full(len(x), np.nan)
     centre = np.full(len(x), _HALF_PX + 1.0)
@@ -103,8 +103,8 @@ def _validity(
     pixels: Pixels, grid: Grid, x: Floats, y: Floats, step: tuple[float, float]
 ) -> tuple[Pixels, NDArray[np.int32]]:
     invalid = np.zeros(len(x))
-    # A sum is NaN if any term is, and most stamps need no closer look.
-    suspect = np.flatnonzero(np.isnan(pixels.sum(axis=(1, 2, 3))))
+    # A maximum is NaN if any term is, and most stamps need no closer look.
+    suspect = np.flatnonzero(np.isnan(pixels.max(axis=(1, 2, 3))))
     offsets = np.arange(-_HALF_PX, _HALF_PX + 1)
     columns, rows = x[:, None] + offsets * step[0], y[:, None] + offsets * step[1]
     edge = ~grid.holds(x=columns[:, [0, -1]], y=rows[:, [0, -1]]).all(axis=1)
@@ -115,6 +115,6 @@ def _validity(
         # Bands rarely end on the very same pixel, so the rim of the tile does not count.
         across = (columns[index] > 2) & (columns[index] < grid.width - 3)
         down = (rows[index] > 2) & (rows[index] < grid.height - 3)
-        if missing[:, down][:, :, across].any():
+        if (missing.any(axis=0) & across)[down].any():
             flags[index] |= Flag.MASKED
     return (1 - invalid).astype(np.float32), flags

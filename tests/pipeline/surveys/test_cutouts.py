@@ -91,7 +91,7 @@ def test_a_runs_stamps_are_read_back_with_their_holes_and_positions(tmp_path):
     rows, stamps = read(tmp_path / "stamps.zarr")
     np.testing.assert_array_equal(stamps[:, 3:], pixels)
     assert rows["dec"].to_pylist() == wcs[:, 1].tolist()
-    next(p for p in (tmp_path / "stamps.zarr/pixels/c").rglob("*") if p.is_file()).unlink()
+    next((tmp_path / "stamps.zarr/pixels").glob("c.*")).unlink()
     with pytest.raises(InputError, match="stamps are missing"):
         read(tmp_path / "stamps.zarr")
 
