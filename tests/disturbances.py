@@ -10,7 +10,7 @@ from pathlib import Path
 
 import lensfinder
 from lensfinder.errors import PassingError
-from lensfinder.execution.settings import BLOCK_PX
+from lensfinder.execution import BLOCK_PX
 from lensfinder.storage.files import Folder
 from tests.searching import scores_by_id, untrained_model, write_tiles, written_at
 from tests.services import run_to_end
@@ -170,7 +170,7 @@ DAMAGES = {
     "truncated": lambda path: path.write_bytes(path.read_bytes()[:-9]),
     "bit-flipped": _flip_a_bit,
 }
-STAMP_CHUNK, SCORE_FILE = "stamps.zarr/pixels/c/0/0/0/0", "scores.parquet"
+STAMP_CHUNK, SCORE_FILE = "stamps.zarr/pixels/c.0.0.0.0", "scores.parquet"
 
 
 def _spoil(out, name, damage):

@@ -4,8 +4,9 @@ from contextlib import ExitStack
 from typing import Any
 
 from lensfinder.errors import LensfinderError
+from lensfinder.execution import BLOCK_PX
 from lensfinder.execution.clusters import Device
-from lensfinder.execution.settings import BLOCK_PX, SearchSettings, Until
+from lensfinder.execution.settings import SearchSettings, Until
 from lensfinder.execution.stages import Search, open_search
 from lensfinder.storage.rankings import RankSettings
 from lensfinder.storage.run import Run

@@ -5,6 +5,7 @@ import typer
 from lensfinder.cli.rank import Fpr, Known, Null, Top
 from lensfinder.cli.reading import CatalogOption, Inputs, SurveyOption, with_reading_options
 from lensfinder.cli.status import describe
+from lensfinder.execution import BLOCK_PX
 
 WHERE = "Where it runs"
 FAILED_TILES = 3
@@ -63,7 +64,7 @@ def command(
             help="A task reads about this many pixels squared; lower it to save memory.",
             rich_help_panel=WHERE,
         ),
-    ] = 4096,
+    ] = BLOCK_PX,
     workers: WorkersOption = None,
     device: DeviceOption = "auto",
     scheduler: SchedulerOption = None,
@@ -71,13 +72,14 @@ def command(
 ) -> None:
     """Search survey images for lenses. Run it again to resume."""
     from lensfinder.operations.search import search
-    from lensfinder.storage.rankings import CANDIDATES, stored_ranking
 
     run = search(
         inputs, out, model=model, catalog=catalog, survey=survey, fpr=fpr, null=null, top=top,
         known=known, until=until, keep=keep, screen=screen, block_px=block_px, workers=workers,
         device=device, scheduler=scheduler, **reading,
     )  # fmt: skip
+    from lensfinder.storage.rankings import CANDIDATES, stored_ranking
+
     totals = run.status()
     print(*describe(totals), sep="\n")
     if until == "candidates" and (ranking := stored_ranking(run)):

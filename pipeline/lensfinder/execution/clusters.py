@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from ssl import SSLError
 from typing import TYPE_CHECKING, Any, Literal
 
 from lensfinder.errors import InputError, PassingError
+from lensfinder.execution import fork_server
 from lensfinder.execution.runners import InlineRunner, Runner
 from lensfinder.storage.files import redact
 
@@ -46,29 +47,47 @@ def open_runner(
     scheduler: str | None = None,
     client: Client | None = None,
     tiny: bool = False,
+    scoring: bool = True,
 ) -> Iterator[Runner]:
-    """The caller's client, else their scheduler, else this machine. Stops only what it started."""
+    """The caller's client, else their scheduler, else this machine. Stops only what it started.
+
+    Local workers that will do no `scoring` start without PyTorch.
+    """
     if client is None and scheduler is None and workers is None and tiny:
+        fork_server.stop_if_idle()
         if device == "cuda":
             resolve_device(device)
         yield InlineRunner()
         return
-    from distributed import Client
-
-    from lensfinder.execution.dask_runner import DaskRunner
-    from lensfinder.execution.local_cluster import can_restart_workers, local_cluster
-
     with ExitStack() as stack:
         hooks: dict[str, Any] = {}
         if client is None and scheduler is not None:
             client = _connect(scheduler, stack)
             hooks["reconnect"] = functools.partial(_connect, scheduler, stack)
         elif client is None:
-            cluster = stack.enter_context(local_cluster(workers, device))
-            client = stack.enter_context(Client(cluster, set_as_default=False))
-            hooks["expects_workers"] = functools.partial(can_restart_workers, cluster)
+            client, hooks["expects_workers"] = _start_here(workers, device, scoring, stack)
+        from lensfinder.execution.dask_runner import DaskRunner
+
         with closing(DaskRunner(client, use_gpus=device != "cpu", **hooks)) as runner:
             yield runner
+
+
+def _start_here(
+    workers: int | None, device: Device, scoring: bool, stack: ExitStack
+) -> tuple[Client, Callable[[], bool]]:
+    """A client of a new local cluster, and a way to ask whether that can replace dead workers."""
+    on_gpus = fork_server.may_have_gpus(device) and resolve_device(device) == "cuda"
+    method = "spawn" if on_gpus else stack.enter_context(fork_server.serving(scoring=scoring))
+    # Only now, so that the server's imports run alongside these.
+    from distributed import Client
+
+    from lensfinder.execution.local_cluster import can_restart_workers, local_cluster
+
+    cluster = stack.enter_context(
+        local_cluster(workers, device, on_gpus=on_gpus, start_method=method)
+    )
+    client = stack.enter_context(Client(cluster, set_as_default=False))
+    return client, functools.partial(can_restart_workers, cluster)
 
 
 def _connect(scheduler: str, stack: ExitStack) -> Client:

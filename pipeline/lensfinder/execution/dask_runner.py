@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import ctypes
-import functools
 import itertools
 import logging
-import platform
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
@@ -17,6 +14,7 @@ from typing import Any
 from distributed import Client, Future, KilledWorker, get_worker
 
 from lensfinder.errors import LensfinderError, PassingError
+from lensfinder.execution.memory import reuse_freed_memory
 from lensfinder.execution.runners import Item, Kind, Result, is_abandoned
 from lensfinder.faults import storage_faults
 
@@ -185,7 +183,7 @@ class _Call:
         self.__name__ = getattr(getattr(task, "func", task), "__name__", "task")
 
     def __call__(self) -> object:
-        _reuse_freed_memory()
+        reuse_freed_memory()
         worker = get_worker()
         state = worker.state.tasks[worker.get_current_task()]
         is_abandoned.set(lambda: state.state == "cancelled")
@@ -196,13 +194,3 @@ class _Call:
             # Without its chain, whose links may hold credentials or refuse to be pickled.
             failure = type(error)(str(error))
         raise failure
-
-
-@functools.cache
-def _reuse_freed_memory() -> None:
-    """Dask has glibc return freed memory at once. Paging each tensor in anew halves our speed."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3  # The parameters' numbers in malloc.h.
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(trim_threshold, 2**28)
-        mallopt(mmap_threshold, 2**25)

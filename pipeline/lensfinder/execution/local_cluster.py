@@ -3,13 +3,11 @@
 import functools
 import logging
 import os
-import signal
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
-from multiprocessing import resource_tracker
 from typing import Any
 
 import dask
@@ -18,7 +16,8 @@ from distributed import LocalCluster, Status
 from distributed.system import MEMORY_LIMIT
 
 from lensfinder.errors import InputError
-from lensfinder.execution.clusters import Device, resolve_device
+from lensfinder.execution.clusters import Device
+from lensfinder.execution.fork_server import ONE_THREAD, deaf_to_ctrl_c
 
 # The threads of a GPU worker read and cut while one of them holds the GPU.
 MAX_THREADS_PER_GPU = 8
@@ -33,24 +32,25 @@ LOCAL: dict[str, Any] = {
     "memory_limit": 0,
     "silence_logs": logging.CRITICAL,
 }
-# Batch systems often set these to the size of the whole job, which every worker would then take.
-ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1")
 
 log = logging.getLogger(__name__)
 
 
 @contextmanager
-def local_cluster(workers: int | None, device: Device) -> Iterator[Any]:
+def local_cluster(
+    workers: int | None, device: Device, *, on_gpus: bool, start_method: str
+) -> Iterator[Any]:
     config = {
+        "distributed.worker.multiprocessing-method": start_method,
         "distributed.worker.profile.enabled": False,
         # The runner gives the tasks of a dead worker their second chance.
         "distributed.scheduler.allowed-failures": 0,
         # Else Dask gives a worker up for good if it is restarting 15 s after an earlier death.
         "distributed.deploy.lost-worker-timeout": "365 days",
     }
-    start = functools.partial(_gpu_cluster, device=device) if _on_gpus(device) else _cpu_cluster
+    start = functools.partial(_gpu_cluster, device=device) if on_gpus else _cpu_cluster
     with _contained(), dask.config.set(config), ExitStack() as stack:
-        with _deaf_to_ctrl_c():
+        with deaf_to_ctrl_c():
             cluster = stack.enter_context(start(workers))
         yield cluster
 
@@ -60,16 +60,8 @@ def can_restart_workers(cluster: Any) -> bool:
 
 
 def _cpu_cluster(workers: int | None) -> Any:
-
     fitting = max(1, min(CPU_COUNT, int(MEMORY_LIMIT // WORKER_BYTES)))
     return LocalCluster(n_workers=workers or fitting, threads_per_worker=1, env=ONE_THREAD, **LOCAL)
-
-
-def _on_gpus(device: Device) -> bool:
-    # Looking for the driver's device files spares a CPU machine the import of torch.
-    if device == "auto" and not any(map(os.path.exists, ("/dev/nvidiactl", "/dev/dxg"))):
-        return False
-    return resolve_device(device) == "cuda"
 
 
 def _gpu_cluster(workers: int | None, *, device: Device) -> Any:
@@ -114,21 +106,3 @@ def _contained() -> Iterator[None]:
             os.environ.pop(name, None)
             if name in environment:
                 os.environ[name] = environment[name]
-
-
-@contextmanager
-def _deaf_to_ctrl_c() -> Iterator[None]:
-    """Ctrl-C reaches every process of a terminal, and it is for the driver to stop the workers.
-
-    The threads that a cluster starts inherit the signal mask, and so does each worker they spawn.
-    """
-    if sys.platform == "win32":
-        yield
-        return
-    # Started later, the tracker would clear the mask of the thread that first needs it.
-    resource_tracker.ensure_running()
-    previous = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-    try:
-        yield
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, previous)

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
+from lensfinder.execution import BLOCK_PX
 from lensfinder.execution.clusters import Device
 from lensfinder.records import Options
 from lensfinder.storage.units import Keep
@@ -18,7 +19,6 @@ def as_text(value: object) -> object:
 Until = Literal["stamps", "candidates"]
 Path = Annotated[str, BeforeValidator(as_text)]
 Paths = Annotated[tuple[str, ...], BeforeValidator(as_list)]
-BLOCK_PX = 4096
 MAX_WORKERS = 1024
 
 

@@ -54,6 +54,7 @@ def open_search(
                 scheduler=settings.scheduler,
                 client=client,
                 tiny=prepared.tiny,
+                scoring=prepared.job.score,
             )
         )
         for note in prepared.record.notes:

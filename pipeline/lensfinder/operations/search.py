@@ -3,22 +3,21 @@
 from __future__ import annotations
 
 import logging
+import sys
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
-from lensfinder.execution.clusters import Device
-from lensfinder.execution.progress import progress_bar
-from lensfinder.execution.settings import BLOCK_PX, SearchSettings, Until
-from lensfinder.execution.stages import open_search
-from lensfinder.storage.files import Location
-from lensfinder.storage.rankings import RankSettings
-from lensfinder.storage.run import Run
-from lensfinder.storage.units import Keep
-from lensfinder.surveys.listing import Locations
+from lensfinder.execution import BLOCK_PX, fork_server
 
 if TYPE_CHECKING:
     from distributed import Client
 
+    from lensfinder.execution.clusters import Device
+    from lensfinder.execution.settings import Until
+    from lensfinder.storage.files import Location
+    from lensfinder.storage.run import Run
+    from lensfinder.storage.units import Keep
+    from lensfinder.surveys.listing import Locations
     from lensfinder.surveys.options import Reading
 
 FAILURES_SHOWN = 10
@@ -53,28 +52,31 @@ def search(
     `Run.failures()` names it. `client` is a Dask client to use instead of starting a cluster.
     The other options are those of `lensfinder search --help`.
     """
-    ranking = RankSettings.checked(fpr=fpr, null=null, top=top, known=known)
-    settings = SearchSettings.checked(
-        inputs=inputs,
-        out=out,
-        model=model,
-        catalog=catalog,
-        survey=survey,
-        reading=reading,
-        until=until,
-        keep=keep,
-        screen=screen,
-        block_px=block_px,
-        workers=workers,
-        device=device,
-        scheduler=scheduler,
-    )
+    rates = {"fpr": fpr, "null": null, "top": top, "known": known}
+    options = {
+        "inputs": inputs, "out": out, "model": model, "catalog": catalog, "survey": survey,
+        "reading": reading, "until": until, "keep": keep, "screen": screen, "block_px": block_px,
+        "workers": workers, "device": device, "scheduler": scheduler,
+    }  # fmt: skip
+    on_cores = client is None and scheduler is None and not fork_server.may_have_gpus(device)
+    imports_ahead = "lensfinder.execution.stages" not in sys.modules
+    with fork_server.head_start(wanted=on_cores and imports_ahead, scoring=until != "stamps"):
+        return _search(options, rates, client)
+
+
+def _search(options: dict[str, Any], rates: dict[str, Any], client: Client | None) -> Run:
+    from lensfinder.execution.progress import progress_bar
+    from lensfinder.execution.settings import SearchSettings
+    from lensfinder.execution.stages import open_search
+    from lensfinder.storage.rankings import RankSettings
+
+    ranking, settings = RankSettings.checked(**rates), SearchSettings.checked(**options)
     with open_search(settings, ranking, client=client) as stages:
         with progress_bar() as watch:
             stages.score(watch)
         stages.merge()
         _log_failures(stages.run)
-        if until == "candidates":
+        if settings.until == "candidates":
             stages.rank()
             stages.report()
         return stages.run
