@@ -2,7 +2,6 @@
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.spatial import KDTree
 
 from lensfinder_core.cutting import Floats, Indices, Pixels, nearest
 from lensfinder_core.detection.peaks import Peaks
@@ -20,6 +19,8 @@ def group(
     smoothed: Pixels, peaks: Peaks, pixel_scale_arcsec: float
 ) -> tuple[NDArray[np.bool_], Indices]:
     """Which peaks belong to a stronger one, and how many belong to each."""
+    from scipy.spatial import KDTree
+
     strength = _halo(smoothed, peaks, HALO_ARCSEC / pixel_scale_arcsec)
     points = np.column_stack([peaks.x, peaks.y])
     pairs = KDTree(points).query_pairs(FAR_ARCSEC / pixel_scale_arcsec, output_type="ndarray")

@@ -22,6 +22,7 @@ from lensfinder.surveys import (
     read_block,
 )
 from lensfinder.surveys.listing import list_files
+from lensfinder.surveys.objects import rows_in
 from lensfinder.surveys.survey import files_fingerprint
 from lensfinder_core.noise import stamp_noise
 
@@ -56,6 +57,14 @@ class TileLayout(Record):
     def read(self, unit: str) -> BlockImages:
         block, scale = self.blocks[unit], self.pixel_scale_arcsec
         return read_block(self.tile, self.choice, block, self.rules, pixel_scale_arcsec=scale)
+
+    def read_listed(self, unit: str, rows: pa.Table) -> tuple[BlockImages, pa.Table]:
+        """The images and the block's own `rows`. With none, one band is enough for its area."""
+        reference = self.choice.reference
+        rows = rows_in(self.blocks[unit], self.tile.image(reference).grid, rows)
+        used = {key: band for key, band in self.choice.used.items() if rows or band == reference}
+        choice = self.choice.model_copy(update={"used": used})
+        return self.model_copy(update={"choice": choice}).read(unit), rows
 
     def require_unchanged(self) -> None:
         if files_fingerprint(list_files(self.group.urls)) != self.group.fingerprint:

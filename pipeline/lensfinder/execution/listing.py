@@ -1,58 +1,100 @@
 """Divide the user's catalog among the tiles, so that no task reads more than its own rows."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+import itertools
+from collections.abc import Iterable, Iterator
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from lensfinder import surveys
+from lensfinder.errors import InputError
+from lensfinder.execution.planning import GroupPlan
+from lensfinder.execution.preflight import has_room, require_room
+from lensfinder.execution.preparing import Prepared
 from lensfinder.storage.files import checksum, safe_name, to_parquet
 from lensfinder.storage.run import Run
 from lensfinder.storage.units import Counts, Receipt
+from lensfinder.surveys.catalogs import CatalogBatch, footprint, read_catalog
 
 
-@dataclass
 class Listing:
-    files: dict[str, dict[str, str]]
-    """For each tile, the name in the run and the checksum of each file of its rows."""
-    unmatched: list[str] = field(default_factory=list)
-    """Units that hold the rows which no tile took."""
-    rows: dict[str, int] = field(default_factory=dict)
-    listed: int = 0
+    """The division of a catalog, as far as it has come."""
 
+    def __init__(self, run: Run, prepared: Prepared) -> None:
+        self.run, self._prepared = run, prepared
+        self.files: dict[str, dict[str, str]] = {}
+        """For each tile, the name in the run and the checksum of each file of its rows."""
+        self._unmatched: list[str] = []
+        self._listed = self._placed = 0
 
-def divide_catalog(run: Run, survey: surveys.Survey, tiles: Sequence[surveys.Tile]) -> Listing:
-    listing = Listing({tile.name: {} for tile in tiles})
-    schema = None
-    for tile, numbered in surveys.match_catalog(survey, tiles):
-        if not len(numbered):
-            continue
-        listing.listed = max(listing.listed, pc.max(numbered["row"]).as_py() + 1)
-        rows = numbered.drop_columns("row")
-        schema = rows.schema
-        if tile is None:
-            listing.unmatched.append(_store_unmatched(run, rows, len(listing.unmatched)))
+    def divide(self, plans: Iterable[GroupPlan]) -> Iterator[GroupPlan]:
+        """Pass on each plan once the rows of its tiles are stored.
+
+        A catalog that stays in memory serves each tile as its headers arrive. A longer one is read
+        past all the tiles at once, and so is one whose stamps might not fit on the disk.
+        """
+        batches = read_catalog(self._prepared.survey, self._prepared.first.tile.survey)
+        first = next(batches)
+        no_rows = first.rows.drop_columns("row").schema.empty_table()
+        if first.is_last and has_room(self.run.folder, self._prepared.disk_bytes(len(first.rows))):
+            divided = self._tile_by_tile(first, plans)
         else:
-            _store(run, listing, tile, rows)
-    for tile, files in listing.files.items():
-        if not files and schema:
-            _store(run, listing, tile, schema.empty_table())
-    return listing
+            divided = self._batch_by_batch(itertools.chain([first], batches), list(plans))
+        del first
+        for plan in divided:
+            for layout in plan.layouts:
+                if layout.tile.name not in self.files:
+                    self._store(layout.tile.name, no_rows)
+            yield plan
 
+    def _tile_by_tile(self, batch: CatalogBatch, plans: Iterable[GroupPlan]) -> Iterator[GroupPlan]:
+        self._listed = len(batch.rows)
+        self.run = self.run.save(listed=self._listed)
+        # No pixel is read for a catalog that turns out to be of another field.
+        waiting = []
+        for plan in plans:
+            self._share(batch, plan)
+            waiting.append(plan)
+            if self._placed:
+                yield from waiting
+                waiting = []
+        self._store_unmatched(batch)
+        self._finish()
 
-def _store(run: Run, listing: Listing, tile: str, rows: pa.Table) -> None:
-    name = f"catalog/{safe_name(tile)}-{len(listing.files[tile])}.parquet"
-    data = to_parquet(rows)
-    run.folder.write(name, data)
-    listing.files[tile][name] = checksum(data)
-    listing.rows[tile] = listing.rows.get(tile, 0) + len(rows)
+    def _batch_by_batch(
+        self, batches: Iterator[CatalogBatch], plans: list[GroupPlan]
+    ) -> Iterator[GroupPlan]:
+        for batch in batches:
+            self._listed += len(batch.rows)
+            for plan in plans:
+                self._share(batch, plan)
+            self._store_unmatched(batch)
+        self._finish()
+        require_room(self.run.folder, self._prepared.disk_bytes(self._placed))
+        yield from sorted(plans, key=lambda plan: plan.group.name)
 
+    def _share(self, batch: CatalogBatch, plan: GroupPlan) -> None:
+        for layout in plan.layouts:
+            if rows := batch.rows_on(footprint(layout.tile)):
+                self._store(layout.tile.name, rows.drop_columns("row"))
 
-def _store_unmatched(run: Run, rows: pa.Table, number: int) -> str:
-    name = f"unmatched-{number}"
-    unit = run.unit(name)
-    objects = rows.select(["id", "ra", "dec", "dropped"])
-    entry = unit.write_table("objects", objects, name)
-    unit.commit(Receipt(tables={}, counts=Counts.of(objects)), {"objects": entry})
-    return name
+    def _store(self, tile: str, rows: pa.Table) -> None:
+        files, data = self.files.setdefault(tile, {}), to_parquet(rows)
+        name = f"catalog/{safe_name(tile)}-{len(files)}.parquet"
+        self.run.folder.write(name, data)
+        files[name] = checksum(data)
+        self._placed += len(rows)
+
+    def _store_unmatched(self, batch: CatalogBatch) -> None:
+        if objects := batch.rest().select(["id", "ra", "dec", "dropped"]):
+            name = f"unmatched-{len(self._unmatched)}"
+            unit = self.run.unit(name)
+            entry = unit.write_table("objects", objects, name)
+            unit.commit(Receipt(tables={}, counts=Counts.of(objects)), {"objects": entry})
+            self._unmatched.append(name)
+
+    def _finish(self) -> None:
+        self.run = self.run.save(listed=self._listed, unmatched=tuple(self._unmatched))
+        if not self._placed:
+            raise InputError(
+                f"{self.run.record.settings['catalog']}: none of the {self._listed:,} objects "
+                "lies on the images. Check that the positions are RA and Dec of this field."
+            )

@@ -7,11 +7,12 @@ import logging
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from lensfinder.errors import InputError, LensfinderError
 from lensfinder.execution.clusters import open_runner
-from lensfinder.execution.listing import divide_catalog
+from lensfinder.execution.listing import Listing
 from lensfinder.execution.overlaps import merge_overlaps
 from lensfinder.execution.planning import GroupPlan, in_tasks
 from lensfinder.execution.preflight import require_own_folder, require_room
@@ -47,6 +48,9 @@ def open_search(
         lease = stack.enter_context(locked(folder))
         if not prepared.survey.catalogs:
             require_room(folder, prepared.disk_bytes())
+        if prepared.job.score and not prepared.tiny:
+            # Now, while the workers are not yet ready, rather than with all of them waiting.
+            import_module("lensfinder.reports.page")
         runner = stack.enter_context(
             open_runner(
                 workers=settings.workers,
@@ -108,7 +112,7 @@ class Search:
 
     def _units(self, progress: Progress) -> Iterator[Unit]:
         """Lazily, so that scoring starts while later headers are still unread."""
-        survey, listed = self.prepared.survey, None
+        survey = self.prepared.survey
         batches = batched(survey.groups, GROUPS_PER_TASK)
         planner = self.prepared.planner
 
@@ -116,29 +120,15 @@ class Search:
             errors = {group.name: f"{group.name}: {WORKER_DIED}"}
             return GroupPlan(group, planner.fingerprint(group), [], errors)
 
-        plans: Iterable[GroupPlan] = map_batches(
-            self.runner, planner.read_headers, batches, on_crash=on_crash
-        )
-        if survey.catalogs:
-            plans = sorted(plans, key=lambda plan: plan.group.name)
-            listed = self._divide_catalog(plans)
-        for plan in plans:
-            units = plan.units(listed)
+        plans = map_batches(self.runner, planner.read_headers, batches, on_crash=on_crash)
+        listing = Listing(self.run, self.prepared) if survey.catalogs else None
+        for plan in listing.divide(plans) if listing else plans:
+            units = plan.units(listing.files if listing else None)
             plan.save(self.run.folder, units)
             progress.total_bytes -= 0 if units else plan.group.size_bytes
             yield from units
-
-    def _divide_catalog(self, plans: list[GroupPlan]) -> dict[str, dict[str, str]]:
-        tiles = [layout.tile for plan in plans for layout in plan.layouts]
-        listing = divide_catalog(self.run, self.prepared.survey, tiles)
-        self.run = self.run.save(listed=listing.listed, unmatched=tuple(listing.unmatched))
-        if not any(listing.rows.values()):
-            raise InputError(
-                f"{self.run.record.settings['catalog']}: none of the {listing.listed:,} objects "
-                "lies on the images. Check that the positions are RA and Dec of this field."
-            )
-        require_room(self.run.folder, self.prepared.disk_bytes(sum(listing.rows.values())))
-        return listing.files
+        if listing:
+            self.run = listing.run
 
     def _outcomes(self, units: Iterable[Unit]) -> Iterator[Outcome]:
         job = self.prepared.job

@@ -4,7 +4,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
-from scipy.spatial import KDTree
 
 from lensfinder.execution.models import SCORE_SCHEMA, Model
 from lensfinder.flags import Flag
@@ -44,6 +43,8 @@ def score_table(objects: pa.Table, parts: list[pa.Table], model: Model) -> pa.Ta
     scores = spread(usable, rows[kept], len(objects))
     flags = objects["flags"].to_numpy().copy()
     if len(trained_on := model.bundle.trained_on()):
+        from scipy.spatial import KDTree
+
         here = np.nan_to_num(positions(objects))
         apart, _ = KDTree(vectors(*trained_on.T)).query(here)
         flags[apart <= TRAINED_ON_ARCSEC * ARCSEC] |= Flag.TRAINED_ON.value

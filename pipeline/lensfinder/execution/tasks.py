@@ -152,9 +152,13 @@ class _Work:
         listed = None
         if self.unit.catalog is not None:
             listed = pa.concat_tables(from_parquet(self.job.run.read(n)) for n in self.unit.catalog)
-        with blamed_on(self.unit.layout.tile.name):
-            images = self.unit.layout.read(self.unit.name)
-            return images, find_objects(images, self.unit.layout.rules, listed)
+        layout = self.unit.layout
+        with blamed_on(layout.tile.name):
+            if listed is None:
+                images = layout.read(self.unit.name)
+            else:
+                images, listed = layout.read_listed(self.unit.name, listed)
+            return images, find_objects(images, layout.rules, listed)
 
     def _cut(
         self, images: BlockImages, objects: pa.Table, rows: NDArray[np.int64], *, write: bool

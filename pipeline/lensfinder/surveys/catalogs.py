@@ -18,10 +18,13 @@ from lensfinder.surveys.presets import GENERIC, preset_named
 from lensfinder.surveys.survey import Survey
 from lensfinder.surveys.table_files import TABLE_SUFFIX
 from lensfinder.surveys.tiles import Tile
-from lensfinder_core.cutting import Floats, Indices
+from lensfinder_core.cutting import Indices
 
 OUTSIDE, NO_POSITION = "outside the tiles", "no position"
 DUPLICATE, NOT_PRIMARY = "duplicate id", "not primary"
+
+Footprint = list[tuple[Grid, float]]
+"""The distinct grids of a tile, each with the radius in degrees that holds it."""
 
 _BATCH_ROWS = 1_000_000
 _SAME_PLACE_DEG = 2 / 3600
@@ -37,50 +40,21 @@ class _Ids:
     repeated_rows: Indices
 
 
-def match_catalog(survey: Survey, tiles: Sequence[Tile]) -> Iterator[tuple[str | None, pa.Table]]:
-    """Yield (tile name, rows), several times for a tile if the catalog is long.
+class CatalogBatch:
+    """Rows of the catalog, to be shared out among tiles that may come one at a time."""
 
-    A row in two tiles goes to both. Every other row comes once with None for the tile and its
-    reason in `dropped`. `row` numbers the rows of all files from 0. Memory holds one batch,
-    and about 30 bytes for each row of the catalog.
-    """
-    for tile in tiles:
-        if not tile.corners:
-            raise InputError(
-                f"{redact(tile.images[0].plane.url)}: the image has no WCS, so a catalog's "
-                "positions cannot be placed on it. Leave out --catalog to detect its sources."
-            )
-    preset = preset_named(tiles[0].survey if tiles else GENERIC)
-    files = [CatalogFile(url, survey.rules, preset) for url in survey.catalogs]
-    ids = _settle_ids(files)
-    footprints = [(tile.name, _distinct_grids(tile)) for tile in tiles]
-    for rows in _regrouped(_rows(files, ids)):
+    def __init__(self, rows: pa.Table) -> None:
+        self.rows = rows
+        self.is_last = len(rows) < _BATCH_ROWS
         open_rows = np.flatnonzero(rows["dropped"].is_null().to_numpy())
-        ra, dec = rows["ra"].to_numpy()[open_rows], rows["dec"].to_numpy()[open_rows]
-        taken = np.zeros(len(rows), np.bool_)
-        for name, found in _inside(footprints, ra, dec):
-            taken[open_rows[found]] = True
-            yield name, rows.take(open_rows[found])
-        if not taken.all():
-            rest = rows.filter(~taken)
-            reasons = rest["dropped"].fill_null(OUTSIDE)
-            yield None, rest.drop_columns("dropped").append_column("dropped", reasons)
+        self._order = open_rows[np.argsort(rows["dec"].to_numpy()[open_rows])]
+        self._ra, self._dec = (rows[name].to_numpy()[self._order] for name in ("ra", "dec"))
+        self._taken = np.zeros(len(rows), np.bool_)
 
-
-def _distinct_grids(tile: Tile) -> list[tuple[Grid, float]]:
-    grids = {image.grid for image in tile.images}
-    return [(grid, grid.radius_deg * 1.01) for grid in grids]
-
-
-def _inside(
-    footprints: list[tuple[str, list[tuple[Grid, float]]]], ra: Floats, dec: Floats
-) -> Iterator[tuple[str, Indices]]:
-    """Narrow down by declination, then by a circle, and let the WCS have the last word."""
-    order = np.argsort(dec)
-    ra, dec = ra[order], dec[order]
-    for name, grids in footprints:
-        found = []
-        for grid, radius in grids:
+    def rows_on(self, footprint: Footprint) -> pa.Table | None:
+        """Narrow down by declination, then by a circle, and let the WCS have the last word."""
+        ra, dec, found = self._ra, self._dec, []
+        for grid, radius in footprint:
             centre_ra, centre_dec = grid.centre
             low, high = np.searchsorted(dec, [centre_dec - radius, centre_dec + radius])
             narrowest = np.cos(np.radians(min(abs(centre_dec) + radius, 90)))
@@ -88,9 +62,50 @@ def _inside(
             near = low + np.flatnonzero(np.minimum(turn, 360 - turn) * narrowest <= radius)
             if len(near):
                 x, y = grid.to_pixel(ra=ra[near], dec=dec[near])
-                found.append(order[near[grid.holds(x=x, y=y)]])
-        if found and len(rows := np.unique(np.concatenate(found))):
-            yield name, rows
+                found.append(self._order[near[grid.holds(x=x, y=y)]])
+        if not found or not len(inside := np.unique(np.concatenate(found))):
+            return None
+        self._taken[inside] = True
+        return self.rows.take(inside)
+
+    def rest(self) -> pa.Table:
+        """The rows that no tile has taken, each with its reason in `dropped`."""
+        rest = self.rows.filter(~self._taken)
+        reasons = rest["dropped"].fill_null(OUTSIDE)
+        return rest.drop_columns("dropped").append_column("dropped", reasons)
+
+
+def read_catalog(survey: Survey, preset: str) -> Iterator[CatalogBatch]:
+    """`row` numbers the rows of all files from 0.
+
+    Memory holds one batch, and about 30 bytes for each row of the catalog.
+    """
+    files = [CatalogFile(url, survey.rules, preset_named(preset)) for url in survey.catalogs]
+    return map(CatalogBatch, _regrouped(_rows(files, _settle_ids(files))))
+
+
+def footprint(tile: Tile) -> Footprint:
+    if not tile.corners:
+        raise InputError(
+            f"{redact(tile.images[0].plane.url)}: the image has no WCS, so a catalog's "
+            "positions cannot be placed on it. Leave out --catalog to detect its sources."
+        )
+    return [(grid, grid.radius_deg * 1.01) for grid in {image.grid for image in tile.images}]
+
+
+def match_catalog(survey: Survey, tiles: Sequence[Tile]) -> Iterator[tuple[str | None, pa.Table]]:
+    """Yield (tile name, rows), several times for a tile if the catalog is long.
+
+    A row in two tiles goes to both. Every other row comes once with None for the tile and its
+    reason in `dropped`.
+    """
+    footprints = {tile.name: footprint(tile) for tile in tiles}
+    for batch in read_catalog(survey, tiles[0].survey if tiles else GENERIC):
+        for name, outline in footprints.items():
+            if rows := batch.rows_on(outline):
+                yield name, rows
+        if rest := batch.rest():
+            yield None, rest
 
 
 def _id_batches(

@@ -47,7 +47,7 @@ class Grid(Frozen):
     @property
     def radius_deg(self) -> float:
         """The distance from the centre to the farthest corner."""
-        return float(separation_deg(*self.centre, *np.transpose(self.corners)).max())
+        return _radius_deg(self.centre, self.corners)
 
     @property
     def orientation(self) -> str:
@@ -142,6 +142,11 @@ def _measured(grid: Grid) -> Grid:
         "corners": corners.tolist(),
     }
     return Grid(**(dict(grid) | measures))
+
+
+@lru_cache(maxsize=2**16)
+def _radius_deg(centre: tuple[float, float], corners: tuple[tuple[float, float], ...]) -> float:
+    return float(separation_deg(*centre, *np.transpose(corners)).max())
 
 
 @lru_cache(maxsize=2048)

@@ -11,6 +11,7 @@ from lensfinder.flags import Flag
 from lensfinder.storage.files import redact
 from lensfinder.surveys.band_pixels import BandPixels, read_band
 from lensfinder.surveys.blocks import BlockImages, binning
+from lensfinder.surveys.grids import Grid
 from lensfinder.surveys.ids import pixel_ids, sky_ids
 from lensfinder.surveys.rules import Rules
 from lensfinder.surveys.tiles import Box, Image
@@ -48,6 +49,11 @@ def find_objects(images: BlockImages, rules: Rules, rows: pa.Table | None = None
     )
 
 
+def rows_in(block: Box, grid: Grid, rows: pa.Table) -> pa.Table:
+    """The rows of a catalog that `find_objects` would give for this block of `grid`."""
+    return rows.filter(_owned(block, grid, *grid.to_pixel(ra=rows["ra"], dec=rows["dec"])))
+
+
 def _cuts(found: Columns, rules: Rules) -> list[tuple[Any, str]]:
     """Each cut and its reason. An object whose value is unknown passes."""
     mag, size = found["mag"], found["size_arcsec"]
@@ -63,9 +69,8 @@ def _cuts(found: Columns, rules: Rules) -> list[tuple[Any, str]]:
     return cuts
 
 
-def _owned(images: BlockImages, x: Floats, y: Floats) -> Any:
+def _owned(block: Box, grid: Grid, x: Floats, y: Floats) -> Any:
     """Blocks on the rim also own what lies beyond it, so that every position has one owner."""
-    block, grid = images.block, images.grid
     column = nearest(np.nan_to_num(x).clip(0, grid.width - 1))
     row = nearest(np.nan_to_num(y).clip(0, grid.height - 1))
     return (column >= block.x0) & (column < block.x1) & (row >= block.y0) & (row < block.y1)
@@ -90,7 +95,7 @@ def _detected(images: BlockImages, rules: Rules) -> Columns:
         np.round(sources.x * 1024) / 1024 + band.box.x0,
         np.round(sources.y * 1024) / 1024 + band.box.y0,
     )
-    own = _owned(images, x, y)
+    own = _owned(images.block, grid, x, y)
     x, y, flux, size = x[own], y[own], sources.flux[own], sources.size_arcsec[own]
     if grid.on_sky:
         ra, dec = grid.to_sky(x=x, y=y)
@@ -138,7 +143,7 @@ def _star_size(image: Image, stamp_scale_arcsec: float) -> float:
 def _listed(images: BlockImages, rows: pa.Table) -> Columns:
     ra, dec = rows["ra"].to_numpy(), rows["dec"].to_numpy()
     x, y = images.grid.to_pixel(ra=ra, dec=dec)
-    own = _owned(images, x, y)
+    own = _owned(images.block, images.grid, x, y)
     rows, ra, dec, x, y = rows.filter(own), ra[own], dec[own], x[own], y[own]
     box = images.reference.box
     column, row = nearest(np.nan_to_num(x)) - box.x0, nearest(np.nan_to_num(y)) - box.y0

@@ -1,6 +1,7 @@
 """A scheduler and two workers as separate `dask` processes, over TLS. One claims to have a GPU."""
 
 import os
+import sys
 import time
 from contextlib import ExitStack
 from pathlib import Path
@@ -153,7 +154,8 @@ def test_missing_or_foreign_certificates_are_named(client, tmp_path):
             ExitStack().enter_context(open_runner(scheduler=client.scheduler.address))
 
 
-def test_scoring_starts_while_most_headers_are_unread(client, survey, tmp_path):
+@pytest.mark.parametrize("listed", [False, True])
+def test_scoring_starts_while_most_headers_are_unread(client, survey, tmp_path, listed):
     def stop(_):
         raise InputError("enough")
 
@@ -161,7 +163,7 @@ def test_scoring_starts_while_most_headers_are_unread(client, survey, tmp_path):
     for index in range(2000):
         (tmp_path / f"tiles/tile{index}_r.fits").symlink_to(survey.tiles / "tile0_r.fits")
     options = {"inputs": tmp_path / "tiles", "model": survey.model, "keep": "candidates"}
-    settings = SearchSettings(out=tmp_path / "run", **options)
+    settings = SearchSettings(out=tmp_path / "run", catalog=[survey.galaxies] * listed, **options)
     with (
         open_search(settings, RankSettings(), client=client) as search,
         pytest.raises(InputError, match="enough"),
@@ -169,6 +171,7 @@ def test_scoring_starts_while_most_headers_are_unread(client, survey, tmp_path):
         search.score(stop)
     assert list(tmp_path.glob("run/units/*/scores.parquet"))
     assert len(list(tmp_path.glob("run/tiles/*.json"))) < 200
+    assert len(list(tmp_path.glob("run/catalog/*"))) < 200
 
 
 def test_a_lost_scheduler_may_pass_and_is_found_again():
@@ -199,3 +202,17 @@ def test_a_local_cluster_is_private_and_is_not_waited_for_once_dead(monkeypatch)
             list(runner.map(abs, [0]))
     assert not is_alive(worker)
     assert "MKL_NUM_THREADS" not in os.environ
+
+
+def test_workers_that_only_cut_import_no_torch_and_nothing_from_the_working_folder(
+    survey, tmp_path, monkeypatch
+):
+    (tmp_path / "zarr.py").write_text("raise SystemExit")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(filter(None, sys.path)))
+    before = psutil.Process().children()
+    with open_runner(workers=1, device="cpu", scoring=False) as runner:
+        survey.search("run", client=runner.client, until="stamps")
+        assert list(runner.map(lambda name: name in sys.modules, ["torch"])) == [False]
+    started_since = set(psutil.Process().children()) - set(before)
+    assert all("resource_tracker" in process.cmdline()[-1] for process in started_since)

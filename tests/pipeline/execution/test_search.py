@@ -67,6 +67,25 @@ def test_every_listed_object_is_scored_or_dropped_once(search, tmp_path, galaxie
     assert sum(map(len, run.objects())) == status["objects"]
 
 
+def test_a_catalog_too_long_for_memory_gives_the_same_run(search, tmp_path, galaxies, monkeypatch):
+    # Only the first tile has rows, and most of its blocks have none.
+    galaxies[:3].write(tmp_path / "catalog.csv")
+    options = {"catalog": tmp_path / "catalog.csv", "block_px": 300}
+    short = search("short", **options)
+    monkeypatch.setattr("lensfinder.surveys.catalogs._BATCH_ROWS", 2)
+    long = search("long", **options)
+    assert (scores_by_id(long), long.status()) == (scores_by_id(short), short.status())
+    assert short.status()["area_deg2"] == pytest.approx(900 * 500 * (0.2 / 3600) ** 2, rel=0.01)
+
+
+def test_a_catalog_of_another_field_is_refused_before_a_pixel_is_read(search, tmp_path, galaxies):
+    galaxies["dec"] += 5
+    galaxies.write(tmp_path / "catalog.csv")
+    with pytest.raises(lensfinder.InputError, match="none of the"):
+        search(catalog=tmp_path / "catalog.csv")
+    assert not list(tmp_path.glob("run/units/tile*"))
+
+
 def test_a_new_rate_redoes_nothing_and_a_new_model_keeps_the_stamps(search, tmp_path):
     first = scores_by_id(search())
     units = written_at(tmp_path / "run", "units/**/*")
