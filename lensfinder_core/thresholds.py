@@ -91,10 +91,22 @@ def count_at_least(chunks: ScoreChunks, levels: ArrayLike) -> NDArray[np.int64]:
     """How many scores are at or above each level."""
     wanted = np.asarray(levels, dtype=np.float32)
     counts = np.zeros(wanted.shape, dtype=np.int64)
-    lowest = wanted.min(initial=np.inf)
+    lowest, top = wanted.min(initial=np.inf), wanted.max(initial=-np.inf)
+    between = [np.empty(0, np.float32)]
+
+    def count_between() -> None:
+        ordered = np.sort(np.concatenate(between))
+        counts[...] += len(ordered) - np.searchsorted(ordered, wanted)
+        del between[1:]
+
     for chunk in chunks:
-        relevant = np.sort(chunk[chunk >= lowest])
-        counts += len(relevant) - np.searchsorted(relevant, wanted)
+        above = chunk >= top
+        counts += np.count_nonzero(above)
+        between.append(chunk[(chunk >= lowest) & ~above])
+        # Each count costs as much as there are levels, so small pieces wait for others.
+        if sum(map(len, between)) >= wanted.size:
+            count_between()
+    count_between()
     return counts
 
 

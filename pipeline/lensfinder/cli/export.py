@@ -21,11 +21,11 @@ def command(
 ) -> None:
     """Write the candidates as a table, as DS9 regions or as cutouts."""
     from lensfinder.errors import InputError
-    from lensfinder.operations.export import export
+    from lensfinder.operations.export import export_files
     from lensfinder.storage.files import redact
 
     if not (out or cutouts):
         raise InputError("There is nowhere to export to. Give --out TABLE, --cutouts DIR or both.")
-    table = export(run, out=out, fpr=fpr, all=all, cutouts=cutouts)
+    count, meta = export_files(run, out=out, fpr=fpr, all=all, cutouts=cutouts)
     places = " and ".join(redact(place) for place in (out, cutouts) if place)
-    print(f"Wrote {len(table):,} objects to {places} (null: {table.meta['NULL']}).")
+    print(f"Wrote {count:,} objects to {places} (null: {meta['NULL']}).")

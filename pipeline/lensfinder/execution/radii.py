@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -47,10 +48,23 @@ def fill_radii(run: Run, candidates: pa.Table, runner: Runner | None = None) -> 
 
 def stored_radii(run: Run, objects: pa.Table) -> pa.Table:
     """`objects` with the radius columns, which are empty where nothing has been measured."""
+    units = ((source.unit, where) for source, where in sources(run, objects))
+    return _with_stored(run, objects, units)
+
+
+def unit_radii(run: Run, objects: pa.Table) -> pa.Table:
+    """`stored_radii` for objects of one unit, without a pass over the tiles."""
+    unit = run.unit(objects["unit"][0].as_py())
+    return _with_stored(run, objects, [(unit, np.arange(len(objects)))])
+
+
+def _with_stored(
+    run: Run, objects: pa.Table, units: Iterable[tuple[UnitFolder, NDArray[np.int64]]]
+) -> pa.Table:
     rows = objects["row"].to_numpy()
     parts, index, offset = [no_radii(1)], np.zeros(len(objects), np.int64), 1
-    for source, where in sources(run, objects):
-        stored = _stored(run, source.unit)
+    for unit, where in units:
+        stored = _stored(run, unit)
         found = pc.index_in(pa.array(rows[where]), stored["row"]).fill_null(-offset)
         index[where] = found.to_numpy() + offset
         parts.append(stored.drop_columns("row"))

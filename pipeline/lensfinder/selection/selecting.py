@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 
@@ -14,7 +14,7 @@ from lensfinder.errors import InputError
 from lensfinder.selection.census import Census, take_census
 from lensfinder.selection.known import KnownLenses
 from lensfinder.selection.nulls import DEFAULT_RATES, NAMED_NULLS, Null, choose_null
-from lensfinder.selection.ordering import best_objects, leaders, merge
+from lensfinder.selection.ordering import best_objects, in_order, leaders, merge
 from lensfinder.storage.files import absolute, redact
 from lensfinder.storage.grades import GradeLog, graded_lenses, id_positions
 from lensfinder.storage.rankings import (
@@ -35,14 +35,22 @@ SHORT_LIST = 10
 LEVELS = 241
 
 
-def select(
-    run: Run, settings: RankSettings, *, like: Ranking | None = None, everything: bool = False
-) -> Selection:
-    """Rank `run`. With `like`, set aside the lenses that ranking did, so that rates agree with it.
+def select(run: Run, settings: RankSettings, *, like: Ranking | None = None) -> Selection:
+    """Rank `run`. With `like`, set aside the lenses that ranking did, so that the rates agree."""
+    return _selector(run, settings, like).select()[0]
 
-    With `everything`, the rows are all scored objects, and pieces of a candidate name it in
-    `merged_into` instead of being left out.
+
+def select_all(
+    run: Run, settings: RankSettings, objects: Iterable[pa.Table], *, like: Ranking | None = None
+) -> Iterator[Selection]:
+    """`objects`, which are all that `run` scored, ranked in one piece or several.
+
+    Pieces of a candidate name it in `merged_into`, instead of being left out.
     """
+    return _selector(run, settings, like).everything(objects)
+
+
+def _selector(run: Run, settings: RankSettings, like: Ranking | None) -> _Selector:
     if like:
         known, graded = KnownLenses(like.known, settings.match_arcsec), like.graded_lenses
     else:
@@ -50,7 +58,7 @@ def select(
         graded = graded_lenses(GradeLog(run.folder).verdicts())
     census = take_census(run, known, graded)
     null = choose_null(run, settings, census, known)
-    return _Selector(run, settings, known, graded, census, null).select(everything)
+    return _Selector(run, settings, known, graded, census, null)
 
 
 @dataclass(frozen=True)
@@ -62,7 +70,8 @@ class _Selector:
     census: Census
     null: Null
 
-    def select(self, everything: bool) -> Selection:
+    def select(self) -> tuple[Selection, pa.Table, NDArray[np.intp]]:
+        """The selection, the objects that it was made from, and the leader of each."""
         null, top = self.null, self.settings.top
         cuts = thresholds.cuts_at_rates(null.scores, null.record.size, null.rates(self.settings))
         notes = self._notes(cuts)
@@ -93,7 +102,7 @@ class _Selector:
             distributions=self._distributions(),
             scores_fingerprint=scores_fingerprint(self.run),
         )
-        return Selection(ranking, self._everything(objects, leader) if everything else rows)
+        return Selection(ranking, rows), objects, leader
 
     def _pool(
         self, floor: float, top: int | None, cuts: Sequence[Cut]
@@ -114,16 +123,20 @@ class _Selector:
         passing = count_at_least(self.null.scores, scores)
         return thresholds.rate_of_count(passing, self.null.record.size)
 
-    def _ranked(self, rows: pa.Table) -> pa.Table:
-        rows = rows.append_column("rank", pa.array(np.arange(1, len(rows) + 1)))
+    def _ranked(self, rows: pa.Table, ahead: int = 0) -> pa.Table:
+        rows = rows.append_column("rank", pa.array(ahead + np.arange(1, len(rows) + 1)))
         rows = rows.append_column("fpr", pa.array(self._rates(rows["score"].to_numpy())))
         return rows.append_column("null", pa.repeat(self.null.record.label, len(rows)))
 
-    def _everything(self, pool: pa.Table, leader: NDArray[np.intp]) -> pa.Table:
-        rows = self._ranked(self.known.mark(best_objects(self.run)))
+    def everything(self, objects: Iterable[pa.Table]) -> Iterator[Selection]:
+        selection, pool, leader = self.select()
         index = pa.array(leader, mask=leader == np.arange(len(pool)))
-        index = pa.concat_arrays([index, pa.nulls(len(rows) - len(pool), index.type)])
-        return rows.append_column("merged_into", rows["id"].take(index).cast(pa.string()))
+        merged_into, ahead = pool["id"].take(index).cast(pa.string()).combine_chunks(), 0
+        for piece in in_order(objects):
+            rows, named = self._ranked(self.known.mark(piece), ahead), merged_into[ahead:]
+            named = pa.concat_arrays([named, pa.nulls(len(rows), pa.string())])[: len(rows)]
+            yield Selection(selection.ranking, rows.append_column("merged_into", named))
+            ahead += len(rows)
 
     def _threshold(
         self, cut: Cut, systems: pa.Table, area_deg2: float, top: int | None = None

@@ -7,9 +7,12 @@ import hashlib
 import json
 import os
 import re
+import tempfile
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import fsspec
 import pyarrow as pa
@@ -66,23 +69,55 @@ def write_file(url: Location, data: bytes | memoryview, *, cached: bool = True) 
 
     Unless it is to be `cached`, `data` must start and end on a multiple of `PAGE_BYTES` in memory.
     """
+    fs, path = _writable(url)
+    if not isinstance(fs, LocalFileSystem):
+        with _refusals(url):
+            fs.pipe_file(path, bytes(data))
+        return
+    with _renamed_to(Path(path)) as partial:
+        if cached or not _written_directly(partial, data):
+            partial.write_bytes(data)
+
+
+@contextmanager
+def replacing(url: Location) -> Iterator[BinaryIO]:
+    """A file that takes the place of that at `url` when the block ends, unless it fails."""
+    fs, path = _writable(url)
+    if isinstance(fs, LocalFileSystem):
+        with _renamed_to(Path(path)) as partial, partial.open("wb") as file:
+            yield file
+        return
+    # An object store publishes whatever a stream has been given, even after an error.
+    with tempfile.TemporaryDirectory() as folder:
+        with open(f"{folder}/whole", "wb") as file:
+            yield file
+        with _refusals(url):
+            fs.put_file(file.name, path)
+
+
+def _writable(url: Location) -> tuple[fsspec.AbstractFileSystem, str]:
     fs, path = resolve(url)
     if "http" in fs.protocol:
         raise InputError(
             f"{redact(url)}: a web server can only be read. Write to a folder or an object store."
         )
-    if not isinstance(fs, LocalFileSystem):
-        try:
-            fs.pipe_file(path, bytes(data))
-        except (FileNotFoundError, PermissionError) as error:
-            raise InputError(redact(f"{url} cannot be written: {error}")) from error
-        return
-    target = Path(path)
+    return fs, path
+
+
+@contextmanager
+def _refusals(url: Location) -> Iterator[None]:
+    try:
+        yield
+    except (FileNotFoundError, PermissionError) as error:
+        raise InputError(redact(f"{url} cannot be written: {error}")) from error
+
+
+@contextmanager
+def _renamed_to(target: Path) -> Iterator[Path]:
     target.parent.mkdir(parents=True, exist_ok=True)
     partial = target.with_name(f".{uuid.uuid4().hex}.partial")
     try:
-        if cached or not _written_directly(partial, data):
-            partial.write_bytes(data)
+        yield partial
         partial.replace(target)
     finally:
         partial.unlink(missing_ok=True)

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import io
+import itertools
 import re
-from collections.abc import Callable
-from typing import Any
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from lensfinder.errors import InputError
 from lensfinder.storage.catalogs import COLUMNS, to_astropy, to_csv, without_nulls
-from lensfinder.storage.files import Location, redact, to_parquet, write_file
+from lensfinder.storage.files import Location, redact, replacing, to_parquet, write_file
 
 Meta = dict[str, Any]
 REGION_ARCSEC = 3.0
@@ -32,6 +36,10 @@ def _text_mapped(table: pa.Table, change: Callable[[str], str]) -> pa.Table:
             changed = pa.array(map(change, coded.dictionary.to_pylist()), pa.string())
             table = table.set_column(index, table.column_names[index], changed.take(coded.indices))
     return table
+
+
+def _csv(table: pa.Table, meta: Meta) -> bytes:
+    return to_csv(table)
 
 
 def _ecsv(table: pa.Table, meta: Meta) -> bytes:
@@ -72,6 +80,11 @@ def _votable(table: pa.Table, meta: Meta) -> bytes:
 
 
 def _parquet(table: pa.Table, meta: Meta) -> bytes:
+    schema = _parquet_schema(table, meta)
+    return to_parquet(table.cast(schema.with_metadata(schema.metadata | _text_lengths([table]))))
+
+
+def _parquet_schema(table: pa.Table, meta: Meta) -> pa.Schema:
     """Units and descriptions go on the fields for Arrow, and in astropy's own keys for astropy."""
     from astropy.table.meta import get_yaml_from_table
 
@@ -81,10 +94,16 @@ def _parquet(table: pa.Table, meta: Meta) -> bytes:
     for field in table.schema:
         unit, description = COLUMNS.get(field.name, (None, ""))
         fields.append(field.with_metadata({"unit": unit or "", "description": description}))
-        if pa.types.is_string(field.type):
-            longest = pa.compute.max(pa.compute.utf8_length(table[field.name])).as_py()
-            header[f"table::len::{field.name}"] = str(longest or 1)
-    return to_parquet(table.cast(pa.schema(fields, header)))
+    return pa.schema(fields, header)
+
+
+def _text_lengths(pieces: Iterable[pa.Table]) -> dict[bytes, bytes]:
+    longest: dict[str, int] = {}
+    for table in pieces:
+        for name in (field.name for field in table.schema if pa.types.is_string(field.type)):
+            length = pa.compute.max(pa.compute.utf8_length(table[name])).as_py() or 1
+            longest[name] = max(longest.get(name, 1), length)
+    return {f"table::len::{name}".encode(): b"%d" % length for name, length in longest.items()}
 
 
 def _regions(table: pa.Table, meta: Meta) -> bytes:
@@ -108,7 +127,7 @@ def _regions(table: pa.Table, meta: Meta) -> bytes:
 
 
 WRITERS: dict[str, Callable[[pa.Table, Meta], bytes]] = {
-    ".csv": lambda table, _: to_csv(table),
+    ".csv": _csv,
     ".ecsv": _ecsv,
     **dict.fromkeys([".fits", ".fit"], _fits),
     **dict.fromkeys([".vot", ".votable", ".xml"], _votable),
@@ -131,7 +150,51 @@ def check_extension(url: Location, *, regions: bool = False) -> str:
 def write_table(url: Location, table: pa.Table, meta: Meta | None = None) -> None:
     """Replace the file at `url` in one step, so that it is never found half written."""
     data = WRITERS[check_extension(url, regions=True)](without_nulls(table), meta or {})
-    try:
+    with _blamed_on_the_path(url):
         write_file(url, data)
+
+
+def write_pieces(url: Location, pieces: Iterable[pa.Table], meta: Meta) -> int:
+    """`write_table` for one piece or more; returns the rows. CSV and Parquet hold one at a time."""
+    writer = WRITERS[check_extension(url, regions=True)]
+    if writer not in (_csv, _parquet):
+        write_table(url, table := pa.concat_tables(pieces), meta)
+        return len(table)
+    count = 0
+    with _blamed_on_the_path(url), replacing(url) as file:
+        if writer is _parquet:
+            return _parquet_pieces(file, map(without_nulls, pieces), meta)
+        for number, piece in enumerate(pieces):
+            text = to_csv(without_nulls(piece))
+            file.write(text.partition(b"\n")[2] if number else text)
+            count += len(piece)
+    return count
+
+
+def _parquet_pieces(file: BinaryIO, pieces: Iterator[pa.Table], meta: Meta) -> int:
+    """The header states the longest text of each column, so the pieces wait on disk till then."""
+    first = next(pieces)
+    with tempfile.TemporaryFile() as spool:
+        with pa.ipc.new_stream(spool, first.schema) as stream:
+            for piece in itertools.chain([first], pieces):
+                stream.write_table(piece.combine_chunks())
+
+        def spooled() -> Iterator[pa.Table]:
+            spool.seek(0)
+            return (pa.Table.from_batches([batch]) for batch in pa.ipc.open_stream(spool))
+
+        schema, count = _parquet_schema(first, meta), 0
+        lengths = _text_lengths(itertools.chain([first], spooled()))
+        with pq.ParquetWriter(file, schema.with_metadata(schema.metadata | lengths)) as writer:
+            for piece in spooled():
+                writer.write_table(piece.cast(schema))
+                count += len(piece)
+    return count
+
+
+@contextmanager
+def _blamed_on_the_path(url: Location) -> Iterator[None]:
+    try:
+        yield
     except (IsADirectoryError, NotADirectoryError, FileExistsError, PermissionError) as error:
         raise InputError(f"{redact(url)} cannot be written: {error.strerror}.") from error

@@ -13,7 +13,7 @@ from PIL import Image
 
 from lensfinder.errors import InputError
 from lensfinder.flags import MEANINGS
-from lensfinder.operations.export import export
+from lensfinder.operations.export import export, export_files
 from lensfinder.operations.rank import rank
 from lensfinder.storage import formats
 from lensfinder.storage.catalogs import COLUMNS, iau_names
@@ -77,6 +77,28 @@ def test_other_rows_are_exported_without_changing_the_ranking(run):
     assert (len(strict), len(run.candidates())) == (4, 40)
     with pytest.raises(InputError, match="30000"):
         export(run, fpr=1e-4)
+
+
+@pytest.mark.parametrize("extension", ["csv", "parquet", "fits"])
+def test_all_rows_written_in_pieces_are_those_of_the_whole_table(tmp_path, monkeypatch, extension):
+    tiles = [objects(700, tile=tile) for tile in range(4)]
+    tiles[1]["score"] = tiles[1]["score"].round()
+    run = make_run(tmp_path / "run", tiles, names=["a", "b", "a longer name", "c"])
+    whole = export(run, all=True, out=tmp_path / f"whole.{extension}")
+    monkeypatch.setattr("lensfinder.selection.ordering.SORTED_ROWS", 500)
+    out = tmp_path / f"pieces.{extension}"
+    assert export_files(run.folder.url, out=out, fpr=None, all=True, cutouts=None)[0] == 2800
+    assert np.all(np.diff(whole["score"]) <= 0)
+    np.testing.assert_equal(dict(read(out)), dict(read(tmp_path / f"whole.{extension}")))
+    if extension == "parquet":
+        assert pq.ParquetFile(out).num_row_groups > 4
+        assert pq.read_schema(out).metadata[b"table::len::tile"] == b"13"
+
+
+def test_a_run_with_nothing_scored_exports_its_columns(tmp_path):
+    run = make_run(tmp_path / "run", [objects(4, dropped=["too faint"] * 4)])
+    export_files(run.folder.url, out=tmp_path / "c.parquet", fpr=None, all=True, cutouts=None)
+    assert read(tmp_path / "c.parquet")["merged_into"] == []
 
 
 @pytest.mark.parametrize("extension", [*TABLES, "reg"])
