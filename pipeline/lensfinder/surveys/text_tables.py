@@ -12,7 +12,7 @@ from pyarrow import csv as arrow_csv
 
 from lensfinder.errors import InputError
 from lensfinder.storage.files import redact
-from lensfinder.surveys.columns import plain_name
+from lensfinder.surveys.columns import ID_NAMES, plain_name
 from lensfinder.surveys.hdus import open_bytes
 
 # The header and a row below it must lie within this much of the start.
@@ -23,6 +23,14 @@ _SEPARATORS = (",", "\t", ";", "|", " ")
 _UNIT = re.compile(
     r"-*|[\[(]\D*[\])]|deg(rees?)?|rad(ians?)?|h(ours?)?|[hd]+:m+:s+|mag|arc(sec|min)|pix(els?)?",
     re.IGNORECASE,
+)
+# A row of totals says so in its first cell, or where the others have their names.
+_LABELS = {plain_name(name) for name in ID_NAMES}
+_FOOTERS = pa.array(
+    case(word) + colon
+    for word in ("total", "totals", "grand total", "subtotal", "sum")
+    for case in (str.lower, str.upper, str.capitalize, str.title)
+    for colon in ("", ":")
 )
 _NUMBER = re.compile(r"[-+]?[.\d][-+.,:\deE ]*")
 
@@ -75,6 +83,7 @@ def _only_units(cells: list[str]) -> bool:
 
 def text_batches(url: str, layout: Layout, wanted: list[int]) -> Iterator[list[pa.Array]]:
     """The columns at the indices `wanted`, without empty rows, comments and totals."""
+    labels = {0} | {n for n, name in enumerate(layout.names) if plain_name(name) in _LABELS}
     read = _spaced if layout.separator == " " else _delimited
     with open_bytes(url) as stream:
         stream.seek(layout.body_offset)
@@ -83,10 +92,11 @@ def text_batches(url: str, layout: Layout, wanted: list[int]) -> Iterator[list[p
         stream.seek(layout.body_offset)
         for batch in read(stream, url, layout, sorted({0, *wanted})):
             cells = {n: pc.utf8_trim_whitespace(column) for n, column in batch.items()}
-            filled = pa.repeat(False, len(cells[0]))
+            filled = footer = pa.repeat(False, len(cells[0]))
             for column in cells.values():
                 filled = pc.or_(filled, pc.not_equal(column, ""))
-            footer = pc.is_in(cells[0], pa.array(["Total", "TOTAL", "total"]))
+            for n in labels.intersection(cells):
+                footer = pc.or_(footer, pc.is_in(cells[n], _FOOTERS))
             kept = pc.and_not(filled, pc.or_(footer, pc.starts_with(cells[0], "# ")))
             yield [cells[n].filter(kept) for n in wanted]
 

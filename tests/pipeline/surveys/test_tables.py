@@ -56,6 +56,8 @@ def test_every_format_gives_the_same_rows(tmp_path, name):
         "# ra, dec in degrees\n" + text() + "# the end\n",
         text("\t", rows=[["", "deg", "deg"], ["---", "----", "----"], *ROWS]),
         text(rows=[[f"{name}.0", ra, dec] for name, ra, dec in ROWS] + [["Total", "150.6", "1.8"]]),
+        text(header="ra,dec,id,kind", rows=[[*row[1:], row[0], "total"] for row in ROWS])
+        + "150.6,1.8,Grand total:,\n",
         "sep=;\n" + text(";"),
         text(rows=[[ROWS[0][0], "10:00:30.0", "-00:30:00"], [ROWS[1][0], "00 02 00", "+02 15 00"]]),
         text(rows=[[ROWS[0][0], "10h00m30s", "-0d30m"], [ROWS[1][0], "0.5", "2°15'00"]]),
