@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy.special import log_expit, logsumexp
 
 Metric = Callable[[NDArray[np.float64], NDArray[np.float64]], float]
 
@@ -32,6 +33,22 @@ def recall_at_rate(lenses: ArrayLike, non_lenses: ArrayLike, rate: float) -> flo
     null = _scores(non_lenses)
     place = max(len(null) - 1 - int(rate * len(null) + 1e-9), 0)
     return float(np.mean(_scores(lenses) > np.partition(null, place)[place]))
+
+
+def roc_curve(
+    lenses: ArrayLike, non_lenses: ArrayLike
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """False-positive rate and recall, from (0, 0) and then at each distinct score, falling."""
+    classes = np.sort(_scores(non_lenses)), np.sort(_scores(lenses))
+    cuts = np.unique(np.concatenate(classes))[::-1]
+    rate, recall = (np.append(0, 1 - np.searchsorted(c, cuts) / len(c)) for c in classes)
+    return rate, recall
+
+
+def mean_probability_logit(members: ArrayLike) -> NDArray[np.float64]:
+    """The logit of the mean probability of (object, member) logits, which never rounds to a tie."""
+    logits = np.asarray(members, np.float64)
+    return np.asarray(logsumexp(log_expit(logits), 1) - logsumexp(log_expit(-logits), 1))
 
 
 def bootstrap(

@@ -17,6 +17,7 @@ class Optimiser:
         self._muon = torch.optim.Muon(self._matrices, weight_decay=_DECAY, momentum=0.9)
         others = [w for w in weights if w.ndim == 1 or len(w) == 1]
         self._adam = torch.optim.Adam(others, betas=(0.9, 0.99), fused=True)
+        self.parts: list[torch.optim.Optimizer] = [self._muon, self._adam]
 
     def step(self, learning_rate: float) -> None:
         """Apply the gradients and clear them."""

@@ -1,6 +1,6 @@
 """The flows that make models."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from astropy.table import Table
 from prefect.artifacts import create_markdown_artifact
@@ -10,6 +10,7 @@ from lensfinder.errors import redact
 from lensfinder.execution.clusters import Device
 from lensfinder.shipped.cards import CARD
 from lensfinder.storage.files import Folder
+from lensfinder.training.settings import InstrumentName, RecipeName
 from lensfinder_flows import artifacts
 from lensfinder_flows.credentials import Url, redacting_flow
 from lensfinder_flows.tasks import run_stage
@@ -18,25 +19,36 @@ from lensfinder_flows.tasks import run_stage
 @redacting_flow
 def train_model(
     out: Url,
-    instrument: Literal["ground", "space"] | None = None,
+    instrument: InstrumentName | None = None,
     data: Url | None = None,
+    labels: Url | None = None,
     radii: Literal["with", "without", "only"] | None = None,
-    architecture: Literal["dihedral", "compact"] | None = None,
+    architecture: str | list[str] | None = None,
+    recipe: RecipeName | None = None,
     members: int | None = None,
     shared_rounds: int | None = None,
+    member_rounds: int | None = None,
     stamps: int | None = None,
     steps: int | None = None,
+    epochs: float | None = None,
+    passes: int | None = None,
     held_out: int | None = None,
     seed: int | None = None,
+    survey: Url | None = None,
     device: Device = "auto",
+    workers: int | None = None,
+    scheduler: Url | None = None,
+    reading: dict[str, Any] | None = None,
 ) -> Table:
     """Train a model into the folder `out`, as `lensfinder train`. Run it again to resume."""
 
     def train() -> Table:
         model = lensfinder.train(
-            out, instrument=instrument, data=data, radii=radii, architecture=architecture,
-            members=members, shared_rounds=shared_rounds, stamps=stamps, steps=steps,
-            held_out=held_out, seed=seed, device=device,
+            out, instrument=instrument, data=data, labels=labels, radii=radii,
+            architecture=architecture, recipe=recipe, members=members, shared_rounds=shared_rounds,
+            member_rounds=member_rounds, stamps=stamps, steps=steps, epochs=epochs, passes=passes,
+            held_out=held_out, seed=seed, survey=survey, device=device, workers=workers,
+            scheduler=scheduler, **reading or {},
         )  # fmt: skip
         _show_card(out)
         return model

@@ -29,7 +29,7 @@ def _product(first: int, second: int) -> int:
     return next(g for g in range(ORIENTATIONS) if torch.equal(orient(probe, g), target))
 
 
-def _tying(shape: torch.Size, lifts: bool) -> Tensor:
+def tied_places(shape: torch.Size, lifts: bool) -> Tensor:
     """For each weight of the plain convolution, its place among the free weights."""
     free = torch.arange(shape.numel()).view(shape)
     blocks = []
@@ -59,7 +59,7 @@ class TiedBlock(nn.Module):
         self.weight = nn.Parameter(torch.randn(shape).flatten(1) * (3 * shape[1:].numel()) ** -0.5)
         self.scale = nn.Parameter(torch.ones(features))
         self.shift = nn.Parameter(torch.zeros(features))
-        self.register_buffer("tying", _tying(shape, lifts), persistent=False)
+        self.register_buffer("tying", tied_places(shape, lifts), persistent=False)
         self.register_buffer("running_mean", torch.zeros(layer.outputs))
         self.register_buffer("running_var", torch.ones(layer.outputs))
 

@@ -25,8 +25,8 @@ DETECTABLE_SNR = 10.0
 BATCH = 128
 
 # A fast size for the FFT, with a margin for the light that wraps around.
-_CANVAS_PX = 112
-_STAMP = slice(5, 5 + STAMP_PX)
+CANVAS_PX = 112
+STAMP = slice(5, 5 + STAMP_PX)
 # Few enough stamps to stay in a CPU's cache.
 _CPU_CHUNK = 16
 
@@ -88,7 +88,7 @@ class Simulator:
         self, draws: Draws, kinds: Tensor, conditions: Conditions, footprint: artefacts.Footprint
     ) -> tuple[Tensor, list[tuple[Draws, Tensor, Tensor, arcs.Arcs]]]:
         """The unlensed light, and for each kind of lens its streams, rows, radii and arcs."""
-        canvas, scale = self.instrument.canvas(_CANVAS_PX), self.instrument.pixel_scale_arcsec
+        canvas, scale = self.instrument.canvas(CANVAS_PX), self.instrument.pixel_scale_arcsec
         jitter = torch.where(draws.chance(0.2), 3.0, 0.7) * scale
         x, y = draws.normal(0.0, jitter), draws.normal(0.0, jitter)
         least = least_theta_e_arcsec(conditions, self.instrument.least_radius_fwhm)
@@ -126,7 +126,7 @@ class Simulator:
         for first in range(0, len(sky), step):
             rows = slice(first, first + step)
             blurred = blur(sky[rows], conditions[rows], self.instrument.pixel_scale_arcsec)
-            pixels[rows] = blurred[..., _STAMP, _STAMP]
+            pixels[rows] = blurred[..., STAMP, STAMP]
         return pixels
 
     def _add_arcs(

@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from lensfinder.architectures import register_architecture
 from lensfinder.errors import InputError, LensfinderError
 
 if TYPE_CHECKING:
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from lensfinder.operations.rank import rank
     from lensfinder.operations.report import report
     from lensfinder.operations.score import score
+    from lensfinder.operations.reproduce import reproduce
     from lensfinder.operations.search import search
     from lensfinder.operations.simulate import simulate
     from lensfinder.operations.status import status
@@ -36,7 +38,9 @@ __all__ = [
     "inspect",
     "models",
     "rank",
+    "register_architecture",
     "report",
+    "reproduce",
     "score",
     "search",
     "simulate",

@@ -100,7 +100,8 @@ def test_export_and_report_flows_write_their_files(flows, server, survey, tmp_pa
 
 
 def test_training_and_adaptation_flows_make_models_and_show_their_cards(flows, server, tmp_path):
-    quick = {"members": 1, "shared_rounds": 0, "stamps": 64, "steps": 2, "held_out": 100}
+    quick = {"members": 1, "shared_rounds": 0, "member_rounds": 1}
+    quick |= {"stamps": 64, "steps": 2, "held_out": 100}
     model = tmp_path / "model"
     flows.train_model(model, instrument="space", architecture="compact", radii="without", **quick)
     assert server.artifacts(server.latest_run())["model-card"] == (model / "README.md").read_text()

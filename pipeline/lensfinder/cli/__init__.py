@@ -1,5 +1,7 @@
 """The `lensfinder` command. Each verb's module imports its operation only when it runs."""
 
+import atexit
+import gc
 import logging
 import signal
 import sys
@@ -9,12 +11,14 @@ from typing import Annotated
 import typer
 
 from lensfinder.errors import LensfinderError
+from lensfinder.execution.memory import reuse_freed_memory
 from lensfinder.faults import storage_faults
 
+YOUNG_OBJECTS = 200_000
 VERBS = {
     "Find lenses": ("demo", "inspect", "search", "score", "status"),
     "Use a run": ("rank", "export", "report", "completeness", "grade"),
-    "Data and models": ("models", "simulate", "train", "evaluate", "adapt"),
+    "Data and models": ("models", "simulate", "train", "evaluate", "adapt", "reproduce"),
 }
 
 
@@ -50,7 +54,16 @@ def build_app() -> typer.Typer:
     return app
 
 
+def _own_the_process() -> None:
+    # Searching the libraries for garbage, as they load and again at the end, takes a second.
+    gc.set_threshold(YOUNG_OBJECTS)
+    atexit.register(gc.freeze)
+    reuse_freed_memory()
+
+
 def main(arguments: list[str] | None = None) -> None:
+    if arguments is None:
+        _own_the_process()
     log, handler = logging.getLogger("lensfinder"), logging.StreamHandler()
     log.setLevel(logging.INFO)
     log.addHandler(handler)

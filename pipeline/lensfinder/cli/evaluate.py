@@ -30,14 +30,12 @@ def command(
     **reading: Any,
 ) -> None:
     """Measure a model's scores and Einstein radii against known labels."""
-    from lensfinder.operations.evaluate import METRICS, PLOT, evaluate
+    from lensfinder.operations.evaluate import METRICS, evaluate
+    from lensfinder.reports.evaluation import summary
 
     table = evaluate(
         files, out, labels=labels, model=model, survey=survey, device=device, **reading
     )
-    for column in ("value", "low", "high"):
-        table[column].format = ".4f"
-    print("\n".join(table.pformat(max_lines=-1, max_width=-1)))
-    print("low and high bound 95% bootstrap intervals.")
+    print(summary(table))
     if out is not None:
-        print(f"Wrote {redact(out)}/{METRICS}" + f" and {PLOT}" * table.meta["plot"] + ".")
+        print(f"Wrote {', '.join([METRICS, *table.meta['plots']])} to {redact(out)}.")

@@ -16,7 +16,8 @@ def command(
         typer.Option(help="Labelled stamps in Zarr, or FITS tiles with a truth table."),
     ] = "stamps",
     instrument: Annotated[
-        Literal["ground", "space"], typer.Option(help='Pixels of 0.2" or of 0.1".')
+        Literal["ground", "space", "challenge-ground", "challenge-space"],
+        typer.Option(help='Pixels of 0.2" or of 0.1". The last two imitate the lens challenge.'),
     ] = "ground",
     bands: Annotated[
         str | None,

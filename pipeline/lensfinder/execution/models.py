@@ -6,13 +6,14 @@ import functools
 import math
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from lensfinder import architectures
 from lensfinder.errors import LensfinderError
 from lensfinder.execution.clusters import Device, resolve_device
 from lensfinder.flags import Flag
@@ -45,11 +46,15 @@ class Model:
     device: Device = "auto"
     exact: bool = False
     """Use float32 throughout, as a job too small to gain from bfloat16 does."""
+    own: dict[str, architectures.Factory] = field(default_factory=dict, compare=False)
+    """The code of the user's own architectures, which the bundle only names."""
 
     @classmethod
     def of(cls, location: str, *, device: Device = "auto", exact: bool = False) -> Model:
         bundle = load_bundle(location)
-        return cls(location, bundle.fingerprint(), bundle.fingerprint("regressors"), device, exact)
+        own = architectures.own_among(spec.architecture for spec in bundle.manifest.committee)
+        fingerprints = bundle.fingerprint(), bundle.fingerprint("regressors")
+        return cls(location, *fingerprints, device, exact, own)
 
     @property
     def bundle(self) -> Bundle:
@@ -103,6 +108,7 @@ def _bundle(model: Model) -> Bundle:
 def _committee(model: Model) -> Committee:
     from lensfinder_core.committee import Committee
 
+    architectures.OWN.update(model.own)
     bundle, exact_above = model.bundle, -math.inf
     if not model.exact and "held_out" in bundle.manifest.checksums:
         null = bundle.null_scores(bundle.manifest.bands)

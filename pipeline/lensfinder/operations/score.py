@@ -17,7 +17,7 @@ from lensfinder.execution.models import Model
 from lensfinder.execution.planning import bands_for, describe_choice
 from lensfinder.execution.radii import with_radii
 from lensfinder.execution.tables import spread
-from lensfinder.storage.bundles import canonical
+from lensfinder.storage.bundles import Manifest, canonical
 from lensfinder.storage.catalogs import to_astropy, without_nulls
 from lensfinder.storage.files import Location, absolute, redact
 from lensfinder.storage.formats import check_extension, write_table
@@ -58,9 +58,7 @@ def score(
     notes: dict[str, None] = {}
     for location, alike in itertools.groupby(cutouts, lambda c: model or choose_model(c.tile)):
         scorer, group = Model.of(canonical(location), device=device, exact=exact), list(alike)
-        for cutout in group:
-            manifest = scorer.bundle.manifest
-            notes |= dict.fromkeys(describe_choice(manifest, bands_for(cutout.tile, manifest)))
+        notes |= dict.fromkeys(band_notes(group, scorer.bundle.manifest))
         parts += _scored(group, scorer)
     if not parts:
         raise InputError(f"{redact(cutouts[0].tile.images[0].plane.url)} holds no cutouts.")
@@ -79,6 +77,12 @@ def score(
     if out is not None:
         write_table(out, table, meta)
     return to_astropy(without_nulls(table), meta)
+
+
+def band_notes(cutouts: list[CutoutFile], manifest: Manifest) -> list[str]:
+    """What to tell the user, once, of the bands that the model reads."""
+    choices = (bands_for(cutout.tile, manifest) for cutout in cutouts)
+    return list(dict.fromkeys(n for choice in choices for n in describe_choice(manifest, choice)))
 
 
 def _scored(cutouts: list[CutoutFile], model: Model) -> Iterator[pa.Table]:

@@ -23,7 +23,7 @@ def simulate(
     out: Location,
     *,
     kind: Literal["stamps", "survey"] = "stamps",
-    instrument: Literal["ground", "space"] = "ground",
+    instrument: Literal["ground", "space", "challenge-ground", "challenge-space"] = "ground",
     bands: str | Sequence[str] | None = None,
     population: Literal["training", "unfamiliar"] = "training",
     lens_fraction: float | None = None,
@@ -55,12 +55,5 @@ def simulate(
 
 
 def _write_stamps(folder: Folder, settings: SimulationSettings) -> pa.Table:
-    simulator = settings.simulator()
-    truth = labelled.write_labelled(
-        (folder / labelled.NAME).url,
-        ((batch.pixels.numpy(), batch.truth) for batch in simulator.batches(settings.count)),
-        count=settings.count,
-        bands=simulator.instrument.bands,
-        pixel_scale_arcsec=simulator.instrument.pixel_scale_arcsec,
-    )
-    return pa.table(truth)
+    url = (folder / labelled.NAME).url
+    return pa.table(labelled.write_simulated(url, settings.simulator(), settings.count))

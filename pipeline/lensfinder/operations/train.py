@@ -1,168 +1,196 @@
 """The `train` verb: a committee from the simulator or from labelled stamps."""
 
-import logging
-import time
-from collections import deque
-from dataclasses import asdict, replace
-from statistics import fmean
-from typing import Any, Literal
+from __future__ import annotations
 
+import logging
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Literal, NamedTuple, Unpack
+
+import numpy as np
 import psutil
+import torch
 from astropy.table import Table
+from torch import nn
 
 from lensfinder.errors import InputError
 from lensfinder.execution.clusters import Device, resolve_device
 from lensfinder.faults import storage_faults
 from lensfinder.operations.models import models
 from lensfinder.shipped import cards, regressors
-from lensfinder.shipped.recipes import RECIPES, TrainSettings
-from lensfinder.shipped.sources import Material, from_labelled, from_simulator
-from lensfinder.storage.bundles import MANIFEST, Bundle, Network, load_bundle, save_bundle
-from lensfinder.storage.checkpoints import CHECKPOINT, load_checkpoint, save_checkpoint
+from lensfinder.shipped.sources import Batches, describe_set, from_labelled, from_simulator
+from lensfinder.storage.bundles import Arrays, Bundle, Manifest, Network, load_bundle, save_bundle
 from lensfinder.storage.files import Folder, Location, absolute, fingerprint
+from lensfinder.surveys.options import Reading
+from lensfinder.training import curves, model_folder, origins, rounds
+from lensfinder.training.committee import train_members
+from lensfinder.training.designs import design
+from lensfinder.training.member import split
+from lensfinder.training.settings import InstrumentName, RecipeName, TrainSettings
+from lensfinder_core import STAMP_PX
 from lensfinder_core.committee import Committee
-from lensfinder_core.ensemble import Recipe, State, train_rounds
-from lensfinder_core.held_out import score_batches, usual_band_sets
-from lensfinder_core.preprocessing import INPUT_PX
+from lensfinder_core.ensemble import Recipe
+from lensfinder_core.held_out import Bands, score_batches, usual_band_sets
+from lensfinder_core.members.recipe import MemberRecipe
+from lensfinder_core.schemes import SCHEMES
 from lensfinder_core.sim.instruments import INSTRUMENTS
 
-_REPORT_EVERY_S = 30.0
+if TYPE_CHECKING:
+    from distributed import Client
 
 log = logging.getLogger(__name__)
 
 
+@storage_faults()
 def train(
     out: Location,
     *,
-    instrument: Literal["ground", "space"] | None = None,
+    instrument: InstrumentName | None = None,
     data: Location | None = None,
+    labels: Location | None = None,
     radii: Literal["with", "without", "only"] | None = None,
-    architecture: Literal["dihedral", "compact"] | None = None,
+    architecture: str | Sequence[str] | None = None,
+    recipe: RecipeName | None = None,
     members: int | None = None,
     shared_rounds: int | None = None,
+    member_rounds: int | None = None,
     stamps: int | None = None,
     steps: int | None = None,
+    epochs: float | None = None,
+    passes: int | None = None,
     held_out: int | None = None,
     seed: int | None = None,
+    survey: Location | None = None,
     device: Device = "auto",
+    workers: int | None = None,
+    scheduler: str | None = None,
+    client: Client | None = None,
+    **reading: Unpack[Reading],
 ) -> Table:
     """Train a model into the folder `out`, and return its row of `lensfinder.models`.
 
-    Call it again to resume. The options are those of `lensfinder train --help`.
+    Call it again to resume. The options are those of `lensfinder train --help`. `client` is a Dask
+    client whose workers train the members.
     """
     settings = TrainSettings.checked(
-        instrument=instrument, data=None if data is None else absolute(data), radii=radii,
-        architecture=architecture, members=members, shared_rounds=shared_rounds, stamps=stamps,
-        steps=steps, held_out=held_out, seed=seed, device=device,
+        instrument=instrument, data=data and absolute(data), labels=labels and absolute(labels),
+        radii=radii, architecture=architecture, recipe=recipe, members=members,
+        shared_rounds=shared_rounds, member_rounds=member_rounds, stamps=stamps, steps=steps,
+        epochs=epochs, passes=passes, held_out=held_out, seed=seed,
+        survey=survey and str(survey), device=device, workers=workers, scheduler=scheduler,
+        reading=reading,
     )  # fmt: skip
-    resolved = resolve_device(settings.device)
-    with storage_faults():
-        folder = Folder(out)
-        bundle = (
-            load_bundle(folder.url) if radii == "only" else _committee(folder, settings, resolved)
+    folder = Folder(out)
+    bundle = load_bundle(folder.url) if radii == "only" else _committee(folder, settings, client)
+    wanted = radii == "only" or (radii != "without" and not bundle.manifest.regressors)
+    if instrument and instrument in INSTRUMENTS and wanted:
+        plan = regressors.SHIPPED_RECIPES[instrument]
+        regressors.add_regressors(
+            bundle, INSTRUMENTS[instrument], plan, device=resolve_device(device), log=log.info
         )
-        wanted = radii == "only" or (radii != "without" and not bundle.manifest.regressors)
-        if instrument and wanted:
-            plan = regressors.SHIPPED_RECIPES[instrument]
-            regressors.add_regressors(
-                bundle, INSTRUMENTS[instrument], plan, device=resolved, log=log.info
-            )
-        return models(folder.url)
+    return models(folder.url)
 
 
-def _committee(folder: Folder, settings: TrainSettings, device: str) -> Bundle:
-    recipe = replace(Recipe(**RECIPES.get(settings.instrument or "", {})), **settings.changes())
+class _Trained(NamedTuple):
+    manifest: Manifest
+    members: list[nn.Module]
+    held_out: Batches
+    band_sets: list[Bands]
+
+
+def _committee(folder: Folder, settings: TrainSettings, client: Client | None) -> Bundle:
+    recipe = settings.resolved()
+    # A worker may have the GPU that this process lacks.
+    device = resolve_device("auto" if client or settings.scheduler else settings.device)
+    device = "cpu" if settings.device == "cpu" else device
     if settings.instrument:
-        material = from_simulator(settings.instrument, recipe, device)
+        origin = origins.simulated(
+            settings.instrument, recipe.stamps + recipe.held_out, recipe.seed
+        )
+        _check_memory(recipe, recipe.stamps, len(origin.about["instrument"]["bands"]))
     else:
-        material = from_labelled(str(settings.data), recipe)
-    manifest = material.manifest
-    made_by: dict[str, Any] = manifest.recipe | {"committee": asdict(recipe)}
+        data = str(settings.data)
+        origin = origins.given(data, settings.labels, survey=settings.survey, **settings.reading)
+    made_by = {"stamps": origin.about, "committee": asdict(recipe)}
     mark = fingerprint(made_by)
-    made_by |= {"fingerprint": mark, "command": settings.command()}
-    bundle = _finished(folder, mark)
+    bundle = model_folder.finished(folder, mark)
     if bundle is None:
-        _check_memory(recipe, len(manifest.bands))
-        state = _run_rounds(folder, recipe, material, mark, device)
-        log.info("Scoring held-out stamps.")
-        committee, band_sets = (
-            Committee(state.members, device=device),
-            usual_band_sets(manifest.bands),
+        with model_folder.working_in(folder, mark) as work:
+            if isinstance(recipe, Recipe):
+                trained = _in_rounds(folder, work, recipe, settings, origin, mark, device)
+            else:
+                trained = _independently(work, recipe, settings, origin, client)
+        count = 1 if isinstance(recipe, Recipe) else recipe.members
+        curves.write_curves(folder, [curves.read_curve(work, member) for member in range(count)])
+        update = {"recipe": made_by | {"fingerprint": mark, "command": settings.command()}}
+        bundle = save_bundle(
+            folder.url,
+            trained.manifest.model_copy(update=update),
+            committee=trained.members,
+            held_out=_score_held_out(trained, device),
         )
-        scored = score_batches(committee, material.held_out(), manifest.bands, band_sets)
-        spec = Network(
-            architecture=recipe.architecture, options=recipe.options(len(manifest.bands))
-        )
-        manifest = manifest.model_copy(
-            update={"committee": (spec,) * recipe.members, "recipe": made_by}
-        )
-        arrays = cards.held_out_arrays(*scored)
-        bundle = save_bundle(folder.url, manifest, committee=state.members, held_out=arrays)
     cards.write_card(bundle)
-    folder.remove(CHECKPOINT)
+    model_folder.tidy(folder)
     return bundle
 
 
-def _finished(folder: Folder, recipe_fingerprint: str) -> Bundle | None:
-    """The model in `folder`, if this recipe made it. Anything else there is not overwritten."""
-    if folder.exists(MANIFEST):
-        bundle = load_bundle(folder.url)
-        if bundle.manifest.recipe.get("fingerprint") != recipe_fingerprint:
-            raise InputError(f"{folder} holds a model made otherwise. Choose another --out.")
-        log.info("The committee in %s is already trained.", folder)
-        return bundle
-    others = [name for name in folder.names() if not name.startswith(".")]
-    if others and CHECKPOINT not in others:
-        raise InputError(f"{folder} already holds {others[0]}. Give --out a new or empty folder.")
-    return None
+def _in_rounds(
+    folder: Folder,
+    work: Folder,
+    recipe: Recipe,
+    settings: TrainSettings,
+    origin: origins.Origin,
+    mark: str,
+    device: str,
+) -> _Trained:
+    if settings.instrument and settings.instrument in INSTRUMENTS:
+        material = from_simulator(settings.instrument, recipe, device)
+    else:
+        material = from_labelled(origin.open(work), recipe)
+    bands = material.manifest.bands
+    _check_memory(recipe, recipe.stamps, len(bands))
+    members = rounds.run_rounds(folder, work, recipe, material, mark, device)
+    spec = Network(architecture=recipe.architecture, options=recipe.options(len(bands)))
+    manifest = material.manifest.model_copy(update={"committee": (spec,) * recipe.members})
+    return _Trained(manifest, members, material.held_out(), usual_band_sets(bands))
 
 
-def _check_memory(recipe: Recipe, bands: int) -> None:
-    needed_gb = 1.4 * recipe.stamps * bands * INPUT_PX**2 * 2 / 1e9
-    total_gb = psutil.virtual_memory().total / 1e9
+def _independently(
+    work: Folder,
+    recipe: MemberRecipe,
+    settings: TrainSettings,
+    origin: origins.Origin,
+    client: Client | None,
+) -> _Trained:
+    labelled = origin.open(work)
+    kept, trained = split(labelled, recipe)
+    _check_memory(recipe, min(recipe.stamps, len(trained)), len(labelled.bands))
+    members = train_members(labelled, recipe, work, settings, client)
+    bands = labelled.bands
+    designs = [design(recipe.architecture(i), len(bands), recipe) for i in range(recipe.members)]
+    manifest = describe_set(labelled, len(trained), designs[0].preprocessing)
+    manifest = manifest.model_copy(update={"committee": tuple(each.network for each in designs)})
+    # Networks that never met a stamp without some band are judged in all the bands alone.
+    lacks_bands = np.isnan(next(labelled.batches(kept))[0]).all((2, 3)).any()
+    band_sets = usual_band_sets(bands) if lacks_bands else [bands]
+    return _Trained(manifest, members, labelled.batches(kept), band_sets)
+
+
+def _check_memory(recipe: Recipe | MemberRecipe, stamps: int, bands: int) -> None:
+    scheme = recipe.preprocessing
+    if isinstance(recipe, MemberRecipe):
+        scheme = design(recipe.architecture(0), bands, recipe).preprocessing
+    each = SCHEMES[scheme](torch.zeros(1, bands, STAMP_PX, STAMP_PX)).half().nbytes
+    needed_gb, total_gb = 1.4 * stamps * each / 1e9, psutil.virtual_memory().total / 1e9
     if needed_gb > total_gb:
         raise InputError(
-            f"--stamps {recipe.stamps} needs {needed_gb:.0f} GB, and this machine has "
-            f"{total_gb:.0f} GB. Use fewer stamps in more --shared-rounds."
+            f"Holding {stamps:,} stamps needs {needed_gb:.0f} GB, and this machine has "
+            f"{total_gb:.0f} GB. Give a smaller --stamps."
         )
 
 
-def _run_rounds(
-    folder: Folder, recipe: Recipe, material: Material, mark: str, device: str
-) -> State:
-    bands = len(material.manifest.bands)
-    state = load_checkpoint(folder, recipe.network(bands), mark)
-    log.info(
-        "Training on the %s, from round %d of %d.", device, state.rounds_done + 1, recipe.rounds
-    )
-    progress = _Progress(state.rounds_done * recipe.steps, recipe)
-    for reached in train_rounds(
-        recipe, material.source, state, bands=bands, device=device, on_step=progress.step
-    ):
-        save_checkpoint(folder, reached, mark)
-    return state
-
-
-class _Progress:
-    """A line of the log at each round's end, and at intervals between."""
-
-    def __init__(self, done: int, recipe: Recipe) -> None:
-        self._first, self._done, self._recipe = done, done, recipe
-        self._started = self._reported = time.monotonic()
-        self._losses: deque[float] = deque(maxlen=200)
-
-    def step(self, loss: float) -> None:
-        self._done += 1
-        if not self._losses:
-            # One step says nothing yet of the time left.
-            self._reported = time.monotonic()
-        self._losses.append(loss)
-        now, steps = time.monotonic(), self._recipe.steps
-        if self._done % steps and now - self._reported < _REPORT_EVERY_S:
-            return
-        self._reported, total = now, steps * self._recipe.rounds
-        left_s = (total - self._done) * (now - self._started) / (self._done - self._first)
-        log.info(
-            "Step %d of %d, loss %.3f, %.0f min left.",
-            self._done, total, fmean(self._losses), left_s / 60,
-        )  # fmt: skip
+def _score_held_out(trained: _Trained, device: str) -> Arrays:
+    log.info("Scoring held-out stamps.")
+    committee = Committee(trained.members, SCHEMES[trained.manifest.preprocessing], device=device)
+    scored = score_batches(committee, trained.held_out, trained.manifest.bands, trained.band_sets)
+    return cards.held_out_arrays(*scored)

@@ -6,7 +6,9 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from astropy.table import Table
 from numpy.typing import NDArray
+from scipy.stats import binom
 
 from lensfinder.reports.radii import MOST_POINTS, Sample
 from lensfinder.shipped.regressors import (
@@ -16,12 +18,14 @@ from lensfinder.shipped.regressors import (
 )
 from lensfinder.storage.bundles import Bundle
 from lensfinder.surveys.cutouts import CutoutFile, read_cutouts
-from lensfinder_core.metrics import auc, bootstrap, recall_at_rate
+from lensfinder_core.metrics import auc, bootstrap, mean_probability_logit, recall_at_rate
 from lensfinder_core.radii.metrics import radius_metrics
 from lensfinder_core.radii.prediction import Floats, predict
 from lensfinder_core.radii.recipe import EVALUATION_STREAM
 from lensfinder_core.radii.stamps import stamp_features
 
+MEAN_PROBABILITY = "mean probability"
+_CELLS = ("true_positives", "false_negatives", "false_positives", "true_negatives")
 _DRAWS = 400
 
 
@@ -38,15 +42,61 @@ class Row(NamedTuple):
 
 
 def committee_rows(lenses: Floats, non_lenses: Floats) -> list[Row]:
+    """From (object, member) logits: the committee's figures, and then those to compare with it."""
+    scores = lenses.mean(1), non_lenses.mean(1)
+    rows = _ranking_rows("given", *scores) + _confusion_rows(*scores)
+    if (members := lenses.shape[1]) > 1:
+        averaged = map(mean_probability_logit, (lenses, non_lenses))
+        rows += _ranking_rows(MEAN_PROBABILITY, *averaged)
+        for i in range(members):
+            rows += _ranking_rows(f"member {i + 1}", lenses[:, i], non_lenses[:, i])
+    return rows
+
+
+def _ranking_rows(domain: str, lenses: Floats, non_lenses: Floats) -> list[Row]:
     """AUC, and recall at those numbers of false positives and rates that the sample can show."""
     count = len(non_lenses)
     rates = {f"recall_at_{k}_false": k / count for k in (0, 1, 10) if k < count}
     rates |= {f"recall_at_fpr_{rate}": rate for rate in (0.01, 0.001) if rate * count >= 3}
     metrics = {"auc": auc} | {name: partial(recall_at_rate, rate=r) for name, r in rates.items()}
     return [
-        Row("given", name, *bootstrap(metric, lenses, non_lenses, draws=_DRAWS), len(lenses), count)
+        Row(domain, name, *bootstrap(metric, lenses, non_lenses, draws=_DRAWS), len(lenses), count)
         for name, metric in metrics.items()
     ]
+
+
+def _confusion_rows(lenses: Floats, non_lenses: Floats) -> list[Row]:
+    """The counts on either side of a score of 0. Resampling makes each count binomial."""
+    cells = lenses > 0, lenses <= 0, non_lenses > 0, non_lenses <= 0
+    sizes = len(lenses), len(non_lenses)
+    return [
+        Row("given", name, float(cell.sum()), *binom.interval(0.95, len(cell), cell.mean()), *sizes)
+        for name, cell in zip(_CELLS, cells, strict=True)
+    ]
+
+
+def summary(table: Table) -> str:
+    """For a terminal: the figures, the confusion matrix, and the members beside the committee."""
+    is_count = np.isin(table["metric"], _CELLS)
+    is_compared = ~np.isin(table["domain"], ("given", "simulated"))
+    parts = [_printed(table[~is_count & ~is_compared]) + "\nlow and high bound 95% intervals."]
+    if is_count.any():
+        counts = np.reshape(table["value"][is_count], (2, 2)).astype(int)
+        names = "truth", "score over 0", "not over 0"
+        parts.append(_printed(Table([["lens", "non-lens"], *counts.T], names=names)))
+    if is_compared.any():
+        metrics = list(dict.fromkeys(table["metric"][is_compared]))
+        rows = table[np.isin(table["metric"], metrics)]
+        scorers = ["committee", *dict.fromkeys(table["domain"][is_compared])]
+        values = np.reshape(rows["value"], (len(scorers), -1))
+        parts.append(_printed(Table([scorers, *values.T], names=["scorer", *metrics])))
+    return "\n\n".join(parts)
+
+
+def _printed(table: Table) -> str:
+    for column in table.itercols():
+        column.format = ".4f" if column.dtype.kind == "f" else None
+    return "\n".join(table.pformat(max_lines=-1, max_width=-1))
 
 
 def radius_rows(domain: str, truth: Floats, estimate: Floats, sigma: Floats) -> list[Row]:

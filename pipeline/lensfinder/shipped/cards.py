@@ -1,5 +1,6 @@
 """The model card: what a committee is for, how it was made and how it scores, from its bundle."""
 
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,8 @@ def write_card(bundle: Bundle) -> None:
     recipe, source = manifest.recipe["committee"], manifest.recipe["stamps"]["source"]
     pixels, psf = manifest.pixel_scale_range_arcsec, manifest.psf_fwhm_range_arcsec
     weights = sum(array.size for array in bundle.arrays("committee").values())
+    kinds = Counter(spec.architecture for spec in manifest.committee)
+    committee = " and ".join(f"{count} {name}" for name, count in kinds.items())
     lines = [
         f"# The `{manifest.name}` model",
         "",
@@ -37,10 +40,9 @@ def write_card(bundle: Bundle) -> None:
         f"| Bands | {', '.join(manifest.bands)} |",
         f'| Pixels | {manifest.pixel_scale_arcsec:g}", from {pixels[0]:g}" to {pixels[1]:g}" |',
         f'| PSF FWHM | {psf[0]:g}" to {psf[1]:g}" |',
-        f"| Committee | {recipe['members']} {recipe['architecture']}, {weights:,} weights in all |",
+        f"| Committee | {committee}, {weights:,} weights in all |",
         f"| Trained on | the {source} |",
-        f"| Training | {recipe['shared_rounds']} shared rounds and one for each member, each of "
-        f"{recipe['steps']:,} steps on up to {recipe['stamps']:,} stamps; seed {recipe['seed']} |",
+        f"| Training | {_schedule(recipe)}; seed {recipe['seed']} |",
         f"| Recipe | `{manifest.recipe['command']}` |",
         f"| Fingerprint | `{bundle.fingerprint()}` |",
         "",
@@ -58,6 +60,18 @@ def write_card(bundle: Bundle) -> None:
         "to another survey: take false-positive rates from the survey itself.",
     ]
     bundle.folder.write(CARD, "\n".join(lines) + "\n")
+
+
+def _schedule(recipe: dict[str, Any]) -> str:
+    if "epochs" in recipe:
+        return (
+            f"the {recipe['name']} recipe, for each member {recipe['epochs']:g} epochs in batches "
+            f"of {recipe['batch_size']}"
+        )
+    return (
+        f"{recipe['shared_rounds']} shared rounds and {recipe['member_rounds']} for the members, "
+        f"each of {recipe['steps']:,} steps on up to {recipe['stamps']:,} stamps"
+    )
 
 
 def _score_table(bundle: Bundle) -> list[str]:

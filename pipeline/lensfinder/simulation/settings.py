@@ -13,6 +13,8 @@ from lensfinder.errors import InputError
 from lensfinder.records import Options
 from lensfinder_core.sim import unfamiliar
 from lensfinder_core.sim.canvas import flux_of
+from lensfinder_core.sim.challenge import ChallengeSimulator
+from lensfinder_core.sim.challenge_presets import PRESETS
 from lensfinder_core.sim.colours import WAVELENGTHS_NM
 from lensfinder_core.sim.injection import UNSEEN_SEED
 from lensfinder_core.sim.instruments import INSTRUMENTS, Instrument
@@ -32,7 +34,7 @@ class SimulationSettings(Options):
     """The options of `lensfinder simulate --help`."""
 
     kind: Literal["stamps", "survey"] = "stamps"
-    instrument: Literal["ground", "space"] = "ground"
+    instrument: Literal["ground", "space", "challenge-ground", "challenge-space"] = "ground"
     bands: tuple[str, ...] | None = None
     population: Literal["training", "unfamiliar"] = "training"
     lens_fraction: float | None = Field(None, ge=0, le=1)
@@ -62,6 +64,16 @@ class SimulationSettings(Options):
             raise ValueError("--overlap-px may be half of --tile-px at most")
         return self
 
+    @model_validator(mode="after")
+    def _presets_are_fixed(self) -> Self:
+        changed = self.bands or self.psf_fwhm or self.depth or self.population != "training"
+        if self.instrument in PRESETS and (changed or self.kind != "stamps"):
+            raise ValueError(
+                f"--instrument {self.instrument} gives stamps as the challenge has them, and takes "
+                "only --count, --lens-fraction and --seed"
+            )
+        return self
+
     @classmethod
     def checked(cls, **options: Any) -> Self:
         """From options in which None asks for the default."""
@@ -87,7 +99,11 @@ class SimulationSettings(Options):
             drops_bands=usual.drops_bands and not self.bands,
         )
 
-    def simulator(self) -> Simulator:
+    def simulator(self) -> Simulator | ChallengeSimulator:
+        if preset := PRESETS.get(self.instrument):
+            if self.lens_fraction is not None:
+                preset = replace(preset, lens_fraction=self.lens_fraction)
+            return ChallengeSimulator(preset, UNSEEN_SEED + self.seed)
         population = self._population(Population().lens_fraction)
         return Simulator(self.observatory(), population, UNSEEN_SEED + self.seed)
 

@@ -12,6 +12,7 @@ import safetensors.numpy
 from numpy.typing import NDArray
 from pydantic import ValidationError
 
+from lensfinder import architectures
 from lensfinder.errors import InputError
 from lensfinder.records import Record
 from lensfinder.storage.files import Folder, Location, absolute, checksum, fingerprint, redact
@@ -85,7 +86,7 @@ class Bundle:
 
     def scheme(self) -> Scheme:
         """The function that turns stamps into the committee's input."""
-        from lensfinder_core.preprocessing import SCHEMES
+        from lensfinder_core.schemes import SCHEMES
 
         if self.manifest.preprocessing not in SCHEMES:
             raise InputError(
@@ -98,14 +99,12 @@ class Bundle:
         """The networks of `part`, in float32 on the CPU, in evaluation mode."""
         import torch
 
-        from lensfinder_core import nets
-
         self.scheme()
         weights = self.arrays(part)
         networks = []
         for index, spec in enumerate(getattr(self.manifest, part)):
             try:
-                network = nets.build(spec.architecture, **spec.options)
+                network = architectures.build(spec.architecture, spec.options)
                 network.load_state_dict(
                     {key: torch.tensor(weights[f"{index}.{key}"]) for key in network.state_dict()}
                 )

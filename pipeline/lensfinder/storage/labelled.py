@@ -4,8 +4,8 @@
 and `pixel_scale_arcsec`. Of the columns only `is_lens` is required.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import zarr
@@ -18,8 +18,14 @@ from lensfinder.storage.files import Folder, Location, fingerprint
 from lensfinder.storage.stamps import CHUNK_STAMPS
 from lensfinder_core import STAMP_PX
 
+if TYPE_CHECKING:
+    from lensfinder_core.sim.challenge import ChallengeSimulator
+    from lensfinder_core.sim.stamps import Simulator
+
 Columns = Mapping[str, NDArray[Any]]
 NAME = "stamps.zarr"
+_FEWEST_OF_A_CLASS = 10
+_READ_STAMPS = 128
 
 
 class _Attributes(BaseModel):
@@ -35,7 +41,7 @@ def write_labelled(
     bands: Sequence[str],
     pixel_scale_arcsec: float,
 ) -> dict[str, NDArray[Any]]:
-    """Write `count` stamps from batches of (pixels, truth) to a new group; return the truth."""
+    """Write batches of (pixels, truth), at most `count` stamps, to a new group; return truth."""
     group = zarr.create_group(Folder(url).url)
     stamp = (len(bands), STAMP_PX, STAMP_PX)
     pixels = group.create_array(
@@ -52,6 +58,7 @@ def write_labelled(
         pixels[done : done + len(batch)] = batch
         parts.append(columns)
         done += len(batch)
+    pixels.resize((done, *stamp))
     truth = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     for name, column in truth.items():
         portable = column.astype(np.dtypes.StringDType()) if column.dtype.kind == "U" else column
@@ -61,10 +68,38 @@ def write_labelled(
     return truth
 
 
-class LabelledSet:
-    """A group as `write_labelled` leaves it, or the folder that holds it as `stamps.zarr`."""
+def write_simulated(
+    url: Location, simulator: "Simulator | ChallengeSimulator", count: int
+) -> dict[str, NDArray[Any]]:
+    return write_labelled(
+        url,
+        ((batch.pixels.numpy(), batch.truth) for batch in simulator.batches(count)),
+        count=count,
+        bands=simulator.instrument.bands,
+        pixel_scale_arcsec=simulator.instrument.pixel_scale_arcsec,
+    )
 
-    def __init__(self, url: Location) -> None:
+
+def is_whole(url: Location) -> bool:
+    """Whether `write_labelled` has finished writing to `url`."""
+    try:
+        return "bands" in zarr.open_group(Folder(url).url, mode="r").attrs
+    except FileNotFoundError:
+        return False
+
+
+def pixel_scale_range(pixel_scale_arcsec: float) -> tuple[float, float]:
+    """The pixels, in arcsec, that may be resampled to those of a set."""
+    return round(pixel_scale_arcsec / 2, 4), round(pixel_scale_arcsec * 1.5, 4)
+
+
+class LabelledSet:
+    """A group as `write_labelled` leaves it, or the folder that holds it as `stamps.zarr`.
+
+    With `use_bands` it reads as if it had those bands alone.
+    """
+
+    def __init__(self, url: Location, use_bands: Sequence[str] | None = None) -> None:
         folder = Folder(url)
         self.folder = folder / NAME if folder.exists(NAME) else folder
         try:
@@ -74,7 +109,8 @@ class LabelledSet:
         except (FileNotFoundError, NotADirectoryError, KeyError, ValueError) as error:
             raise InputError(
                 f"{self.folder} is not a labelled set: expected a Zarr group with the arrays "
-                "`pixels` and `is_lens`, as `lensfinder simulate` writes."
+                "`pixels` and `is_lens`, as `lensfinder simulate` writes. Cutouts need a table of "
+                "labels: labels.csv or classifications.csv in their folder, or --labels."
             ) from error
         try:
             attributes = _Attributes.model_validate(dict(group.attrs))
@@ -91,6 +127,31 @@ class LabelledSet:
             raise InputError(f"{self.folder}: `is_lens` must hold only true and false, or 1 and 0.")
         self.truth = {n: np.asarray(a[:]) for n, a in arrays.items() if a.shape == labels.shape}
         self.truth["is_lens"] = labels.astype(bool)
+        self._planes = self._planes_of(use_bands or self.bands)
+        self.bands = tuple(self.bands[plane] for plane in self._planes)
+
+    def _planes_of(self, bands: Sequence[str]) -> list[int]:
+        stored, wanted = ([band.lower() for band in each] for each in (self.bands, bands))
+        if missing := [band for band in wanted if band not in stored]:
+            raise InputError(
+                f"{self.folder} has the bands {', '.join(self.bands)}, and not {missing[0]}."
+            )
+        return [stored.index(band) for band in wanted]
+
+    def classes(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """The rows of the lenses and of the non-lenses, if there are enough to train on."""
+        lenses, others = (np.flatnonzero(self.truth["is_lens"] == value) for value in (True, False))
+        if min(len(lenses), len(others)) < _FEWEST_OF_A_CLASS:
+            raise InputError(
+                f"{self.folder} has {len(lenses)} lenses and {len(others)} non-lenses. Training "
+                f"needs at least {_FEWEST_OF_A_CLASS} of each, and does well with thousands."
+            )
+        return lenses, others
+
+    def batches(self, rows: NDArray[np.int64]) -> Iterator[tuple[NDArray[np.float32], Columns]]:
+        """The pixels and the truth of `rows`, in the set's order."""
+        for part in np.split(np.sort(rows), range(_READ_STAMPS, len(rows), _READ_STAMPS)):
+            yield self.read(part), {name: column[part] for name, column in self.truth.items()}
 
     def __len__(self) -> int:
         return int(self._pixels.shape[0])
@@ -111,4 +172,4 @@ class LabelledSet:
                 f"{self.folder}: stamp {rows[blank][0]} has no valid pixel. Copy the set again if "
                 "a file of it is lost, or else leave such stamps out."
             )
-        return pixels
+        return pixels.take(self._planes, axis=1)

@@ -2,12 +2,15 @@ import numpy as np
 import pytest
 from astropy.io import fits
 from astropy.table import Table
+from scipy.special import expit
 from sklearn import metrics
 
 import lensfinder
 from lensfinder.cli import main
 from lensfinder.reports import evaluation
+from lensfinder.reports.roc import members_envelope
 from lensfinder.storage.labelled import write_labelled
+from lensfinder_core.metrics import roc_curve
 from lensfinder_core.sim.instruments import INSTRUMENTS
 from lensfinder_core.sim.stamps import Simulator
 
@@ -47,7 +50,37 @@ def test_a_simulated_set_gives_the_figures_that_its_scores_do(tmp_path, stamps, 
     assert found["auc"] == pytest.approx(metrics.roc_auc_score(truth["is_lens"], scored["score"]))
     assert found["residual_arcsec"] == pytest.approx(miss.mean(), rel=1e-4)
     assert (tmp_path / "out" / "radii.png").read_bytes().startswith(b"\x89PNG")
-    assert "coverage_68" in capsys.readouterr().out
+    assert (tmp_path / "out" / "roc.png").read_bytes().startswith(b"\x89PNG")
+    printed = capsys.readouterr().out
+    assert all(words in printed for words in ("coverage_68", "score over 0", "member 5"))
+
+
+def test_members_and_the_confusion_matrix_match_scikit_learn():
+    rng = np.random.default_rng(0)
+    is_lens = np.arange(90) < 40
+    # Whole numbers, so that many scores tie, and some are exactly 0.
+    logits = np.round(rng.normal(is_lens[:, None] - 0.5, 1.5, (90, 2)))
+    rows = evaluation.committee_rows(logits[is_lens], logits[~is_lens])
+    found = {(row.domain, row.metric): row.value for row in rows}
+    scorers = {"given": logits.mean(1), "member 1": logits[:, 0], "member 2": logits[:, 1]}
+    scorers["mean probability"] = expit(logits).mean(1).round(12)
+    for domain, scores in scorers.items():
+        rate, recall, _ = metrics.roc_curve(is_lens, scores, drop_intermediate=False)
+        assert found[domain, "auc"] == pytest.approx(metrics.roc_auc_score(is_lens, scores))
+        for false in (0, 1, 10):
+            expected = recall[rate <= (false + 0.5) / 50].max()
+            assert found[domain, f"recall_at_{false}_false"] == pytest.approx(expected)
+        np.testing.assert_allclose(roc_curve(scores[is_lens], scores[~is_lens]), [rate, recall])
+    cells = "true_negatives", "false_positives", "false_negatives", "true_positives"
+    expected = metrics.confusion_matrix(is_lens, logits.mean(1) > 0).ravel()
+    assert [found["given", cell] for cell in cells] == list(expected)
+    assert all(row.low <= row.value <= row.high for row in rows if row.metric in ("auc", *cells))
+
+
+def test_the_envelope_spans_the_worst_and_the_best_member():
+    lenses, others = np.array([[3.0, 0.5], [4.0, 3.0]]), np.array([[0.0, 0.0], [1.0, 1.0]])
+    rates, low, high = members_envelope(lenses, others)
+    assert (list(rates), list(low), list(high)) == ([0, 0.5, 1], [0.5, 1, 1], [1, 1, 1])
 
 
 def test_labels_go_by_name_however_the_table_was_saved(folder, stamps):

@@ -7,13 +7,14 @@ import zarr
 import lensfinder
 from lensfinder.cli import main
 from lensfinder.errors import InputError
-from lensfinder.operations import train as operation
 from lensfinder.storage.bundles import load_bundle
 from lensfinder.storage.labelled import LabelledSet, write_labelled
+from lensfinder.training import rounds as operation
 from lensfinder_core.sim.instruments import INSTRUMENTS
 from lensfinder_core.sim.stamps import Simulator
 
-TINY = {"members": 2, "shared_rounds": 1, "stamps": 64, "steps": 2, "held_out": 100}
+TINY = {"members": 2, "shared_rounds": 1, "member_rounds": 2}
+TINY |= {"stamps": 64, "steps": 2, "held_out": 100}
 SPACE = {"instrument": "space", "radii": "without", **TINY}
 
 
@@ -47,6 +48,7 @@ def test_a_model_has_distinct_members_a_null_and_a_card(model):
     assert "--instrument space --members 2" in card
     assert bundle.fingerprint() in card
     assert not (model / "checkpoint.safetensors").exists()
+    assert not (model / "unfinished").exists()
 
 
 def test_an_interrupted_training_resumes_to_the_same_weights(model, tmp_path, monkeypatch):
@@ -66,6 +68,7 @@ def test_an_interrupted_training_resumes_to_the_same_weights(model, tmp_path, mo
     (row,) = lensfinder.train(tmp_path, **SPACE)
     assert saved == [1, 2, 3]
     assert row["fingerprint"] == load_bundle(model).fingerprint()
+    assert (tmp_path / "curves.csv").read_text() == (model / "curves.csv").read_text()
 
 
 def test_a_finished_model_is_neither_redone_nor_overwritten(model, monkeypatch):
@@ -90,6 +93,14 @@ def test_a_folder_of_other_files_is_left_alone(tmp_path):
         ({"instrument": "space", "steps": 0}, "steps"),
         ({"instrument": "ground", "stamps": 10**10}, "GB"),
         ({"data": "set", "radii": "with"}, "need --instrument"),
+        ({"instrument": "challenge-space", "radii": "with"}, "need --instrument"),
+        ({"instrument": "space", "architecture": "resnet"}, "expected some of .*baseline"),
+        ({"instrument": "space", "architecture": "views", "steps": 5}, "only with --recipe rounds"),
+        ({"instrument": "space", "architecture": "views", "recipe": "rounds"}, "trains one of"),
+        ({"instrument": "space", "architecture": "views,polar"}, "different input"),
+        ({"instrument": "space", "architecture": "views", "stamps": 10**10}, "GB"),
+        ({"instrument": "space", "epochs": 2}, "only with --recipe fast or paper"),
+        ({"instrument": "space", "use_bands": "r"}, "only with --data"),
         ({"data": "nowhere"}, "nowhere is not a labelled set"),
     ],
 )

@@ -1,0 +1,118 @@
+"""The `reproduce` verb: Table 3 of Schaefer et al. (2018), on the challenge's data or on ours."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+import pyarrow as pa
+from astropy.table import Table
+
+from lensfinder.execution.clusters import Device, resolve_device
+from lensfinder.faults import storage_faults
+from lensfinder.operations.train import train
+from lensfinder.reproduction import page, results
+from lensfinder.reproduction.plan import ROWS, Plan, Selection
+from lensfinder.storage.bundles import load_bundle
+from lensfinder.storage.files import Folder, Location, absolute, fingerprint
+from lensfinder.storage.formats import write_table
+from lensfinder.storage.labelled import LabelledSet
+from lensfinder.training import origins
+from lensfinder.training.member import split
+from lensfinder_core.members.batches import Rows
+from lensfinder_core.members.recipe import MEMBER_RECIPES
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+PAGE, TABLE = "table3.md", "table3.csv"
+
+log = logging.getLogger(__name__)
+
+
+@storage_faults()
+def reproduce(
+    out: Location,
+    *,
+    space: Location | None = None,
+    ground: Location | None = None,
+    space_test: Location | None = None,
+    ground_test: Location | None = None,
+    space_sample: Location | None = None,
+    ground_sample: Location | None = None,
+    count: int = 20_000,
+    recipe: Literal["paper", "fast"] = "paper",
+    epochs: float | None = None,
+    passes: int = 8,
+    members: int = 5,
+    single: str | Sequence[str] | None = None,
+    only: str | Sequence[str] | None = None,
+    seed: int = 0,
+    device: Device = "auto",
+    workers: int | None = None,
+    scheduler: str | None = None,
+    client: Client | None = None,
+) -> Table:
+    """Train and test each committee, and return the rows that `out` now holds.
+
+    The page is in `meta["markdown"]`. Call it again to resume. The options are those of
+    `lensfinder reproduce --help`.
+    """
+    sets = {"space": space, "ground": ground, "space_test": space_test, "ground_test": ground_test}
+    plan = Plan.checked(
+        **{name: url and absolute(url) for name, url in sets.items()},
+        count=count, recipe=recipe, epochs=epochs, passes=passes, seed=seed,
+    )  # fmt: skip
+    chosen = Selection.checked(
+        members=members, single=single or (), only=ROWS if only is None else only
+    )
+    samples, folder = {"space": space_sample, "ground": ground_sample}, Folder(out)
+    entries = chosen.entries(plan)
+    sources = {d: _origins(plan, d, samples[d]) for d in dict.fromkeys(e.data for e in entries)}
+    plan.claim(folder)
+    for entry in entries:
+        log.info("Row %s.", entry.name)
+        model = (folder / "models" / entry.name).url
+        learnt, tests = _open(sources[entry.data], folder / "stamps")
+        train(
+            model, data=learnt.folder.url, use_bands=entry.band, architecture=entry.architecture,
+            recipe=recipe, members=entry.members, epochs=epochs, passes=passes, seed=seed,
+            device=device, workers=workers, scheduler=scheduler, client=client,
+        )  # fmt: skip
+        here = "cpu" if device == "cpu" else resolve_device("auto")
+        results.examine(entry, load_bundle(model), tests, folder / "scores", here)
+        _publish(folder, plan)
+    return _publish(folder, plan)
+
+
+def _origins(plan: Plan, data: str, sample: Location | None) -> dict[str, origins.Origin]:
+    """Under "train", and perhaps "test" and "sample"."""
+    given = {"train": getattr(plan, data), "test": getattr(plan, f"{data}_test"), "sample": sample}
+    found = {key: origins.given(url) for key, url in given.items() if url}
+    if plan.is_simulated:
+        for i, key in enumerate(("train", "test")):
+            found[key] = origins.simulated(f"challenge-{data}", plan.count, 2 * plan.seed + i)
+    return found
+
+
+def _open(
+    sources: dict[str, origins.Origin], folder: Folder
+) -> tuple[LabelledSet, dict[str, tuple[LabelledSet, Rows]]]:
+    """The training set, and the rows of each set to score. No choice rests on the validation."""
+    sets = {
+        key: origin.open(folder / f"{key}-{fingerprint(origin.about)[:10]}")
+        for key, origin in sources.items()
+    }
+    learnt = sets.pop("train")
+    validation = {"test": (learnt, split(learnt, MEMBER_RECIPES["paper"])[0])}
+    return learnt, validation | {key: (each, np.arange(len(each))) for key, each in sets.items()}
+
+
+def _publish(folder: Folder, plan: Plan) -> Table:
+    rows = page.table_rows(results.read_results(folder / "scores"))
+    text = page.markdown(rows, plan)
+    folder.write(PAGE, text)
+    write_table(f"{folder.url}/{TABLE}", pa.Table.from_pylist(rows))
+    return Table(rows, meta={"markdown": text})

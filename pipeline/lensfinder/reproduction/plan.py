@@ -1,0 +1,100 @@
+"""The options of `reproduce`, and the rows of the table in the order in which they are run."""
+
+from typing import Any, Literal, NamedTuple, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from lensfinder.errors import InputError, redact
+from lensfinder.records import Options
+from lensfinder.storage.files import Folder
+from lensfinder_core.ensemble import Recipe
+
+RECORD = "reproduction.json"
+DATA = ("space", "ground")
+# The most telling come first. "ours" is the default architecture of `train`; "-r" has one band.
+ROWS = ("baseline", "residual", "views", "baseline-r", "invariant", "ours", "ours-r")
+
+
+class Entry(NamedTuple):
+    """One committee. `data` is "space" or "ground", and `band` the only one it sees, if any."""
+
+    data: str
+    architecture: str
+    band: str | None
+    members: int
+
+    @property
+    def name(self) -> str:
+        return "-".join(filter(None, (self.data, self.architecture, self.band)))
+
+
+class Plan(Options):
+    """What all the rows of one table have in common."""
+
+    space: str | None = None
+    ground: str | None = None
+    space_test: str | None = None
+    ground_test: str | None = None
+    count: int = Field(20_000, ge=100, le=1_000_000)
+    recipe: Literal["paper", "fast"] = "paper"
+    epochs: float | None = Field(None, gt=0, le=100_000)
+    passes: Literal[1, 8] = 8
+    seed: int = Field(0, ge=0, lt=2**47)
+
+    @model_validator(mode="after")
+    def _tests_follow_training(self) -> Self:
+        for data in DATA:
+            if getattr(self, f"{data}_test") and not getattr(self, data):
+                raise ValueError(f"--{data}-test needs --{data}")
+        return self
+
+    @property
+    def is_simulated(self) -> bool:
+        return not (self.space or self.ground)
+
+    def data(self) -> list[str]:
+        return [data for data in DATA if self.is_simulated or getattr(self, data)]
+
+    def claim(self, folder: Folder) -> None:
+        """Record this plan in a new folder, or check that it is the folder's own."""
+        text = redact(self.model_dump_json(indent=1)) + "\n"
+        stored = folder.read_if_present(RECORD)
+        if stored is None and (others := [n for n in folder.names() if not n.startswith(".")]):
+            raise InputError(
+                f"{folder} already holds {others[0]}. Give --out a new or empty folder."
+            )
+        if stored not in (None, text.encode()):
+            raise InputError(
+                f"{folder} holds a table with other options, which its {RECORD} lists. Repeat "
+                "them to resume it, or choose another --out."
+            )
+        folder.write(RECORD, text)
+
+
+class Selection(Options):
+    """The rows to run now, and the sizes of their committees."""
+
+    members: int = Field(5, ge=1, le=50)
+    single: tuple[str, ...] = ()
+    only: tuple[str, ...] = ROWS
+
+    @field_validator("single", "only", mode="before")
+    @classmethod
+    def _known_rows(cls, given: Any) -> Any:
+        names = given.replace(",", " ").split() if isinstance(given, str) else given
+        if set(names) - set(ROWS):
+            raise ValueError(f"got {given!r}, and expected some of {', '.join(ROWS)}")
+        return names
+
+    def entries(self, plan: Plan) -> list[Entry]:
+        entries = []
+        for row in self.only:
+            name, _, band = row.partition("-")
+            architecture = Recipe().architecture if name == "ours" else name
+            members = 1 if row in self.single else self.members
+            entries += [
+                Entry(data, architecture, band or None, members)
+                for data in plan.data()
+                if data == "ground" or not band
+            ]
+        return entries

@@ -1,0 +1,1 @@
+"""The stages of `train`: its stamps, its members and their learning curves."""
