@@ -1,9 +1,10 @@
 """Significant peaks of a smoothed image, each judged against the sky and noise around it."""
 
+import itertools
+import math
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from lensfinder_core.cutting import Floats, Indices, Pixels, gather
@@ -23,7 +24,8 @@ _PROMINENCE_SIGMA, _PROMINENCE_SHARE, _PROMINENCE_PX = 3.0, 0.05, 15
 # Where part of the lattice has no data, a neighbouring tile may know better: ask for more.
 _PARTIAL_LATTICE_FACTOR = 1.3
 _MIN_COVERAGE = 0.1
-_STRIP_PX, _BATCH = 1 << 16, 512
+# Work is done in pieces that stay in cache: rows and columns, pixels, and peaks.
+_PATCH, _STRIP_PX, _BATCH = (120, 504), 1 << 16, 512
 
 
 @dataclass(frozen=True)
@@ -38,15 +40,21 @@ class Peaks:
 
 
 def smooth(image: Pixels) -> tuple[Pixels, Pixels | None]:
-    """The smoothed image, and the share of each pixel that valid data gave (None if all)."""
-    invalid = np.isnan(image)
-    if not invalid.any():
-        return _convolve(image), None
-    coverage = _convolve((~invalid).astype(np.float32))
-    smoothed = _convolve(np.where(invalid, 0, image))
-    coverage[coverage < _MIN_COVERAGE] = np.nan
-    smoothed /= coverage
-    return smoothed, coverage
+    """The smoothed image, and how much invalid pixels raise its noise (None if it has none)."""
+    smoothed, noise = np.empty(image.shape, np.float32), None
+    for y, x in itertools.product(*map(range, (0, 0), image.shape, _PATCH)):
+        core = np.s_[y : y + _PATCH[0], x : x + _PATCH[1]]
+        patch = _with_rim(image, y, x)
+        if not (invalid := np.isnan(patch)).any():
+            smoothed[core] = _convolve(patch)
+            continue
+        coverage = _convolve((~invalid).astype(np.float32))
+        coverage[coverage < _MIN_COVERAGE] = np.nan
+        patch[invalid] = 0
+        smoothed[core] = _convolve(patch) / coverage
+        noise = np.ones(image.shape, np.float32) if noise is None else noise
+        noise[core] = coverage**-0.5
+    return smoothed, noise
 
 
 def find_peaks(smoothed: Pixels, relative_noise: Pixels | None, threshold_sigma: float) -> Peaks:
@@ -58,7 +66,7 @@ def find_peaks(smoothed: Pixels, relative_noise: Pixels | None, threshold_sigma:
     x, y = x[likely], y[likely]
     sky, noise, whole = _surroundings(smoothed, x, y, _DENSE)
     if relative_noise is not None:
-        usual = _median(_lattice(relative_noise, x, y, _SPARSE))
+        usual = _median(_lattice(relative_noise, x, y, _SPARSE))[0]
         noise = noise * np.fmax(relative_noise[y, x] / usual, 1)
     height = smoothed[y, x] - sky
     found = height > threshold_sigma * noise * np.where(whole, 1, _PARTIAL_LATTICE_FACTOR)
@@ -78,17 +86,22 @@ def refine(smoothed: Pixels, *, x: Indices, y: Indices) -> tuple[Floats, Floats]
     return x + across, y + shift(smoothed[y - 1, x], smoothed[y + 1, x])
 
 
-def _convolve(image: Pixels) -> Pixels:
-    """Convolve in strips that stay in cache, in float32."""
-    result = np.empty_like(image)
-    height, width = image.shape
-    rows, columns = (np.pad(np.arange(n), _KERNEL_PX, mode="symmetric") for n in image.shape)
-    count = max(_STRIP_PX // width, 8)
-    for start in range(0, height, count):
-        down = _filter_rows(image[rows[start : start + count + 2 * _KERNEL_PX]])
-        sides = down[:, columns[:_KERNEL_PX]], down, down[:, columns[-_KERNEL_PX:]]
-        result[start : start + count] = _filter_rows(np.hstack(sides).T).T
-    return result
+def _with_rim(image: Pixels, y: int, x: int) -> Pixels:
+    """A copy of the patch at (x, y) and what the kernel needs around it, mirrored at the edges."""
+    wanted = [
+        (start - _KERNEL_PX, min(start + side, length) + _KERNEL_PX, length)
+        for start, side, length in zip((y, x), _PATCH, image.shape, strict=True)
+    ]
+    part = image[tuple(slice(max(low, 0), high) for low, high, _ in wanted)]
+    beyond = [(max(-low, 0), max(high - length, 0)) for low, high, length in wanted]
+    return np.pad(part, beyond, mode="symmetric") if np.any(beyond) else part.copy()
+
+
+def _convolve(patch: Pixels) -> Pixels:
+    """The patch without its rim. The second pass takes it as one row, for NumPy's sake."""
+    down = _filter_rows(patch)
+    down.ravel()[: -2 * _KERNEL_PX] = _filter_rows(down.ravel())
+    return down[:, : -2 * _KERNEL_PX]
 
 
 def _filter_rows(padded: Pixels) -> Pixels:
@@ -103,32 +116,36 @@ def _filter_rows(padded: Pixels) -> Pixels:
 
 def _local_maxima(image: Pixels) -> tuple[Indices, Indices]:
     """Of equal neighbours, as on a saturated top, the first in reading order counts."""
-    centre = image[1:-1, 1:-1]
-    ridge = (centre > image[1:-1, :-2]) & (centre >= image[1:-1, 2:])
-    ridge &= (centre > image[:-2, 1:-1]) & (centre >= image[2:, 1:-1])
-    y, x = np.divmod(np.flatnonzero(ridge), max(ridge.shape[1], 1))
-    y, x = y + 1, x + 1
-    top = image[y, x]
-    highest = (top > image[y - 1, x - 1]) & (top > image[y - 1, x + 1])
-    highest &= (top >= image[y + 1, x - 1]) & (top >= image[y + 1, x + 1])
-    return y[highest], x[highest]
+    height, width = image.shape
+    flat, found = image.ravel(), [np.empty(0, np.int64)]
+    first, last = width + 1, (height - 1) * width - 1
+    for start in range(first, last, _STRIP_PX):
+        count = min(_STRIP_PX, last - start)
+        centre, left, right, below, above = (
+            flat[start + step :][:count] for step in (0, -1, 1, -width, width)
+        )
+        ridge = (centre > left) & (centre >= right) & (centre > below) & (centre >= above)
+        at = np.flatnonzero(ridge) + start
+        top = flat[at]
+        highest = (top > flat[at - width - 1]) & (top > flat[at - width + 1])
+        found.append(at[highest & (top >= flat[at + width - 1]) & (top >= flat[at + width + 1])])
+    y, x = np.divmod(np.concatenate(found), width)
+    inside = (x > 0) & (x < width - 1)
+    return y[inside], x[inside]
 
 
 def _lattice(image: Pixels, x: Indices, y: Indices, stride: tuple[int, int]) -> Pixels:
     """(N, rows, columns) samples around each position, NaN beyond the image."""
     down, across = (np.arange(-_SKY_PX, _SKY_PX + 1, step) for step in stride)
     height, width = image.shape
+    offsets = (down[:, None] * width + across).ravel()
+    samples: Pixels = image.ravel().take((y * width + x)[:, None] + offsets, mode="clip")
+    samples = samples.reshape(len(x), len(down), len(across))
     inside = (np.minimum(x, y) >= _SKY_PX) & (x < width - _SKY_PX) & (y < height - _SKY_PX)
-    samples = np.empty((len(x), len(down), len(across)), np.float32)
-    if inside.any():
-        windows = sliding_window_view(image, (2 * _SKY_PX + 1,) * 2)[
-            ..., :: stride[0], :: stride[1]
-        ]
-        samples[inside] = windows[y[inside] - _SKY_PX, x[inside] - _SKY_PX]
-    rows, columns = y[~inside, None, None] + down[:, None], x[~inside, None, None] + across
-    beyond = (rows < 0) | (rows >= height) | (columns < 0) | (columns >= width)
-    values = image[rows.clip(0, height - 1), columns.clip(0, width - 1)]
-    samples[~inside] = np.where(beyond, np.nan, values)
+    if not inside.all():
+        rows, columns = y[~inside, None, None] + down[:, None], x[~inside, None, None] + across
+        beyond = ((rows < 0) | (rows >= height)) | ((columns < 0) | (columns >= width))
+        samples[~inside] = np.where(beyond, np.float32(np.nan), samples[~inside])
     return samples
 
 
@@ -143,26 +160,27 @@ def _surroundings(
     """
     sky, noise, whole = *np.empty((2, len(x)), np.float32), np.empty(len(x), np.bool_)
     lag = _LAG_PX // stride[1]
-    for start in range(0, len(x), _BATCH):
-        part = slice(start, start + _BATCH)
+    count = _STRIP_PX // math.prod(2 * _SKY_PX // step + 1 for step in stride)
+    for start in range(0, len(x), count):
+        part = slice(start, start + count)
         samples = _lattice(smoothed, x[part], y[part], stride)
-        sky[part], whole[part] = _median(samples), ~np.isnan(samples).any(axis=(1, 2))
+        sky[part], whole[part] = _median(samples)
         bends = [
-            _median(np.abs(s[:, 2 * lag :] - 2 * s[:, lag:-lag] + s[:, : -2 * lag]))
+            _median(np.abs(s[:, 2 * lag :] - 2 * s[:, lag:-lag] + s[:, : -2 * lag]))[0]
             for s in (samples, samples.swapaxes(1, 2))[: 1 + (stride == _DENSE)]
         ]
         noise[part] = np.fmax.reduce(bends) * (1.4826 / np.sqrt(6))
     return sky, np.maximum(noise, 1e-6 * np.abs(sky)), whole
 
 
-def _median(samples: Pixels) -> Pixels:
-    """The median of each lattice, ignoring NaN; far faster than `np.nanmedian`."""
+def _median(samples: Pixels) -> tuple[Pixels, NDArray[np.bool_]]:
+    """The median of each lattice, ignoring NaN, and whether it has none."""
     ordered = np.sort(samples.reshape(len(samples), samples.shape[1] * samples.shape[2]), axis=1)
     valid = np.full(len(ordered), ordered.shape[1])
     partial = np.isnan(ordered[:, -1])
     valid[partial] = (~np.isnan(ordered[partial])).sum(axis=1)
     middle: Pixels = ordered[np.arange(len(ordered)), valid // 2]
-    return middle
+    return middle, ~partial
 
 
 def _prominence(smoothed: Pixels, x: Indices, y: Indices) -> Pixels:

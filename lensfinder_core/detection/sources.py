@@ -53,11 +53,10 @@ def detect(
     image, scale_arcsec = _binned(image, binning), pixel_scale_arcsec * binning
     if min(image.shape) < 3:
         image, rms = np.full((3, 3), np.nan, np.float32), None
-    smoothed, coverage = smooth(image)
+    smoothed, at_holes = smooth(image)
     relative_noise = None if rms is None else _binned(rms, binning)
-    if coverage is not None:
-        coverage **= -0.5
-        relative_noise = coverage if relative_noise is None else coverage * relative_noise
+    if at_holes is not None:
+        relative_noise = at_holes if relative_noise is None else at_holes * relative_noise
     peaks = find_peaks(smoothed, relative_noise, threshold_sigma)
     x, y = refine(smoothed, x=peaks.x, y=peaks.y)
     flux, size_px = _photometry(image, smoothed, peaks, APERTURE_ARCSEC / scale_arcsec)
