@@ -71,7 +71,7 @@ def ending_in_dense(plain: list[nn.Module], count: int = 1) -> list[nn.Module]:
 
 def _dense(conv: nn.Conv2d) -> nn.Linear:
     dense = nn.Linear(conv.in_channels, conv.out_channels, device="meta")
-    dense.weight, dense.bias = nn.Parameter(conv.weight.flatten(1)), conv.bias
+    dense.weight, dense.bias = nn.Parameter(conv.weight.flatten(1)), conv.get_parameter("bias")
     return dense
 
 

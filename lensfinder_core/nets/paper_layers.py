@@ -50,7 +50,7 @@ class Conv(nn.Module):
 
     def kernel(self) -> Tensor:
         """The weights of the equal plain convolution, channels last."""
-        weight = self.weight
+        weight: Tensor = self.weight
         if self.copies > 1:
             weight = torch.cat([weight.index_select(1, places) for places in self.places])
         return weight.view(len(weight), self.size, self.size, -1).permute(0, 3, 1, 2)
@@ -64,8 +64,7 @@ class Conv(nn.Module):
             return functional.conv2d(maps, self.kernel(), bias)
         # With its constants in the weights, the activation is a single pass over the maps.
         maps = functional.conv2d(maps, self.kernel() * RELU_GAIN, (bias - RELU_MEAN) * RELU_GAIN)
-        floor = -RELU_MEAN * RELU_GAIN
-        return _Floor.apply(maps, floor)  # type: ignore[no-any-return]
+        return _Floor.apply(maps, -RELU_MEAN * RELU_GAIN)  # type: ignore[no-any-return, no-untyped-call]
 
     def _dense(self, values: Tensor) -> Tensor:
         if self.copies > 1:
@@ -170,8 +169,8 @@ class Residual(nn.Module):
     def forward(self, maps: Tensor) -> Tensor:
         rim = len(self.branch)
         kept = functional.pad(maps, [-rim] * 4)
-        total = self.branch(maps) + (self.shortcut(kept) if self.shortcut else kept)
-        return total.relu_().mul(RELU_GAIN / math.sqrt(2)).sub_(RELU_MEAN * RELU_GAIN)  # type: ignore[no-any-return]
+        total: Tensor = self.branch(maps) + (self.shortcut(kept) if self.shortcut else kept)
+        return total.relu_().mul(RELU_GAIN / math.sqrt(2)).sub_(RELU_MEAN * RELU_GAIN)
 
 
 class Summed(nn.Module):

@@ -35,8 +35,8 @@ _SOURCE_PARTS = 2
 class ChallengeSimulator:
     """Stamp number i of a seed is the same whatever else is drawn with it.
 
-    Truth columns: index, is_lens, theta_e_arcsec (NaN for a non-lens), psf_fwhm_arcsec, and as in
-    the challenge's tables lensed_pixels and lensed_flux_sigma, here in the first band.
+    Truth columns: index, is_lens, theta_e_arcsec (NaN for a non-lens), and as in the
+    challenge's tables lensed_pixels and lensed_flux_sigma, here in the first band.
     """
 
     instrument: Preset
@@ -73,7 +73,6 @@ class ChallengeSimulator:
             "theta_e_arcsec": theta_e.flatten().masked_fill(~is_lens, torch.nan).numpy(),
             "lensed_pixels": seen.sum((1, 2, 3)).int().numpy(),
             "lensed_flux_sigma": lensed.mul_(seen).sum((1, 2, 3)).numpy(),
-            "psf_fwhm_arcsec": conditions.best_fwhm_arcsec().flatten().numpy(),
         }
         return Stamps(pixels.mul_(_FLUX_UNIT), truth)
 

@@ -17,8 +17,8 @@ if TYPE_CHECKING:
     from lensfinder.operations.models import models
     from lensfinder.operations.rank import rank
     from lensfinder.operations.report import report
-    from lensfinder.operations.score import score
     from lensfinder.operations.reproduce import reproduce
+    from lensfinder.operations.score import score
     from lensfinder.operations.search import search
     from lensfinder.operations.simulate import simulate
     from lensfinder.operations.status import status

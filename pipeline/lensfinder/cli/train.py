@@ -43,7 +43,7 @@ def command(
     architecture: Annotated[
         str | None,
         _recipe(
-            "Ours: polar, dihedral or compact. The paper's: baseline, residual, views or invariant. "
+            "Ours: polar, dihedral, compact. The paper's: baseline, residual, views, invariant. "
             "Members take several, as in baseline,invariant, in turn."
         ),
     ] = None,

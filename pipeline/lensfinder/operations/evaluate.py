@@ -56,7 +56,8 @@ def evaluate(
     lenses, others = (logits[(known.is_lens == c) & np.isfinite(logits).all(1)] for c in (1, 0))
     if left_out := len(logits) - len(lenses) - len(others):
         log.warning("%d of %d cutouts have no label or no score.", left_out, len(logits))
-    rows, plots = [], {}
+    rows: list[Row] = []
+    plots: dict[str, bytes] = {}
     if len(lenses) and len(others):
         rows += committee_rows(lenses, others)
         plots |= {ROC_PLOT: plot_roc(lenses, others)} if out is not None else {}

@@ -68,11 +68,11 @@ def _ranking_rows(domain: str, lenses: Floats, non_lenses: Floats) -> list[Row]:
 def _confusion_rows(lenses: Floats, non_lenses: Floats) -> list[Row]:
     """The counts on either side of a score of 0. Resampling makes each count binomial."""
     cells = lenses > 0, lenses <= 0, non_lenses > 0, non_lenses <= 0
-    sizes = len(lenses), len(non_lenses)
-    return [
-        Row("given", name, float(cell.sum()), *binom.interval(0.95, len(cell), cell.mean()), *sizes)
-        for name, cell in zip(_CELLS, cells, strict=True)
-    ]
+    rows = []
+    for name, cell in zip(_CELLS, cells, strict=True):
+        low, high = binom.interval(0.95, len(cell), cell.mean())
+        rows.append(Row("given", name, float(cell.sum()), low, high, len(lenses), len(non_lenses)))
+    return rows
 
 
 def summary(table: Table) -> str:

@@ -79,4 +79,4 @@ def _multiply_adds(bundle: Bundle) -> int:
     with FlopCounterMode(display=False) as counter:
         for network in networks:
             network(inputs)
-    return counter.get_total_flops() // 2
+    return int(counter.get_total_flops()) // 2

@@ -17,8 +17,9 @@ from lensfinder.surveys.arrays import open_stack
 from lensfinder.surveys.bands import family
 from lensfinder.surveys.cutouts import CutoutFile, find_cutouts, read_cutouts
 from lensfinder.surveys.labels import Labels, read_labels
-from lensfinder.surveys.listing import Locations, as_list
+from lensfinder.surveys.listing import Locations, as_list, list_files
 from lensfinder.surveys.names import base_name
+from lensfinder.surveys.survey import files_fingerprint
 
 LABEL_FILES = ("labels.csv", "classifications.csv")
 
@@ -33,6 +34,7 @@ def label_file(folder: Location) -> str | None:
 class LabelledCutouts:
     """`labels` has a row for each object of `files`, in their order."""
 
+    inputs: list[str]
     files: list[CutoutFile]
     labels: Labels
 
@@ -42,12 +44,15 @@ class LabelledCutouts:
         places = as_list(inputs)
         files = find_cutouts(places, **reading)
         known = _read_labels(places[0], files, labels)
-        return cls(files, known.of([name for file in files for name in _names(file)]))
+        return cls(places, files, known.of([name for file in files for name in _names(file)]))
 
     def fingerprint(self) -> str:
-        """Changes with the labels, and with the files' names and how they are read."""
+        """Changes with the labels, and with the files and how they are read."""
         tiles = [file.tile.model_dump_json() for file in self.files]
-        return fingerprint(tiles, self.labels.is_lens.tolist())
+        urls = {image.plane.url for file in self.files for image in file.tile.images}
+        stores = tuple(f"{url}/" for url in urls if url.lower().endswith(".zarr"))
+        read = [f for f in list_files(self.inputs) if f.url in urls or f.url.startswith(stores)]
+        return fingerprint(tiles, files_fingerprint(read), self.labels.is_lens.tolist())
 
     def write(self, url: Location) -> None:
         """Those that have a label and pixels, in all their bands, at their median pixel scale."""

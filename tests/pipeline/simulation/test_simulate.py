@@ -123,3 +123,9 @@ def test_the_demo_leaves_another_search_alone(tmp_path):
     with pytest.raises(InputError, match="another survey"):
         lensfinder.demo(tmp_path / "run")
     assert files(tmp_path / "run") == before
+
+
+@pytest.mark.parametrize("option", [{"kind": "survey"}, {"bands": "r"}, {"depth": 28}])
+def test_a_challenge_preset_cannot_be_altered(tmp_path, option):
+    with pytest.raises(lensfinder.InputError, match="as the challenge has them"):
+        lensfinder.simulate(tmp_path, instrument="challenge-ground", **option)

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+import zarr
 from astropy.io import fits
 from astropy.table import Table
 from distributed import Client
@@ -170,6 +171,20 @@ def test_an_array_with_a_label_table_trains_as_the_same_set_does(model, stamps, 
     )  # fmt: skip
     assert row["fingerprint"] == load_bundle(model).fingerprint()
     assert "2 of 102 cutouts have no label or no valid pixels" in caplog.text
+
+
+@pytest.mark.parametrize("name", ["cutouts.npy", "cutouts.zarr"])
+def test_cutouts_with_other_pixels_are_other_data(stamps, tmp_path, name):
+    (tmp_path / "truth.csv").write_text("id,is_lens\n0,1\n1,0\n")
+    marks = []
+    for pixels in (stamps[0][:2], stamps[0][2:4], None):
+        if pixels is not None and name.endswith("npy"):
+            np.save(tmp_path / name, pixels)
+        elif pixels is not None:
+            zarr.create_array(tmp_path / name, data=pixels, overwrite=True)
+        given = origins.given(tmp_path / name, tmp_path / "truth.csv", bands="g,r", pixel_scale=0.2)
+        marks.append(given.about)
+    assert marks[0] != marks[1] == marks[2]
 
 
 def test_a_band_that_a_set_lacks_is_refused(data):
