@@ -1,9 +1,11 @@
 """Score stamps with several networks and combine their verdicts."""
 
+import copy
 import math
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -13,11 +15,12 @@ from torch import Tensor, nn
 
 from lensfinder_core.inference import fastest_dtype, optimise
 from lensfinder_core.integers import has_integer_instructions
-from lensfinder_core.preprocessing import Scheme, preprocess
+from lensfinder_core.preprocessing import Scheme
 
 # Small batches stay in a CPU's cache; a GPU needs large ones to be kept busy.
 CPU_BATCH = 32
-GPU_BATCH = 256
+GPU_BATCH = 1024
+_PROBES = 12
 
 
 @dataclass(frozen=True)
@@ -56,55 +59,80 @@ class Committee:
     def __init__(
         self,
         members: Sequence[nn.Module],
-        scheme: Scheme = preprocess,
+        scheme: Scheme,
         *,
         device: str = "cpu",
         exact_above: float = math.inf,
+        cpu_batch: int = CPU_BATCH,
     ) -> None:
         self.scheme = scheme
         self.device = torch.device(device)
         self.exact_above = exact_above
-        self.batch_size = GPU_BATCH if self.device.type == "cuda" else CPU_BATCH
-        self._exact = _Pass(
-            [optimise(m, self.device, torch.float32) for m in members], torch.float32
-        )
-        self._quick = self._exact
-        dtype = fastest_dtype(self.device)
-        integers = self.device.type == "cpu" and has_integer_instructions()
-        if exact_above > -math.inf and (integers or dtype != torch.float32):
-            quick = [optimise(m, self.device, dtype, integers=integers) for m in members]
-            self._quick = _Pass(quick, dtype)
+        self.batch_size = GPU_BATCH if self.device.type == "cuda" else cpu_batch
+        self._members = copy.deepcopy(list(members))
+        self._integers = self.device.type == "cpu" and has_integer_instructions()
+        self._passes: dict[bool, _Pass] = {}
         self._lock = threading.Lock()
 
     def score(self, pixels: NDArray[np.float32]) -> Scores:
         """Score (object, band, 101, 101) stamps in any flux unit, with NaN for invalid pixels."""
-        members = self._logits(pixels, self._quick)
-        if self._quick is not self._exact:
+        cheaper = self._integers or fastest_dtype(self.device) != torch.float32
+        quick = cheaper and self.exact_above > -math.inf
+        members = self._logits(pixels, quick)
+        if quick:
             best = members.mean(axis=1) > self.exact_above
-            members[best] = self._logits(pixels[best], self._exact)
+            members[best] = self._logits(pixels[best], quick=False)
         return Scores(members)
 
-    def _logits(self, pixels: NDArray[np.float32], way: _Pass) -> NDArray[np.float32]:
-        logits = np.empty((len(pixels), len(way.networks)), np.float32)
+    def _pass(self, quick: bool, bands: int) -> _Pass:
+        if quick not in self._passes:
+            dtype = fastest_dtype(self.device) if quick else torch.float32
+            probes = (
+                cache(lambda: self.scheme(_probes(bands))) if quick and self._integers else None
+            )
+            networks = [optimise(m, self.device, dtype, probes=probes) for m in self._members]
+            self._passes[quick] = _Pass(networks, dtype)
+        return self._passes[quick]
+
+    def _logits(self, pixels: NDArray[np.float32], quick: bool) -> NDArray[np.float32]:
+        logits = np.empty((len(pixels), len(self._members)), np.float32)
         done = 0
         while done < len(pixels):
             batch = torch.from_numpy(pixels[done : done + self.batch_size])
             try:
-                logits[done : done + len(batch)] = self._forward(batch, way).numpy()
+                logits[done : done + len(batch)] = self._forward(_padded(batch), quick)[
+                    : len(batch)
+                ]
             except torch.OutOfMemoryError:
                 if len(batch) == 1:
                     raise
-                self.batch_size = len(batch) // 2
+                self.batch_size = len(_padded(batch)) // 2
             else:
                 done += len(batch)
         return logits
 
-    @torch.inference_mode()
-    def _forward(self, batch: Tensor, way: _Pass) -> Tensor:
+    def _forward(self, batch: Tensor, quick: bool) -> Tensor:
         # One thread at a time holds the device, while the others read and cut. cuDNN's default
         # of TF32 would make the float32 pass inexact.
         with self._lock, torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-            images = self.scheme(batch.to(self.device))
-            images = images.to(way.dtype).contiguous(memory_format=torch.channels_last)
-            logits = [network(images).float() for network in way.networks]
-            return torch.stack(logits, dim=1).cpu()
+            networks, dtype = self._pass(quick, batch.shape[1])
+            with torch.inference_mode():
+                images = self.scheme(batch.to(self.device))
+                images = images.to(dtype).contiguous(memory_format=torch.channels_last)
+                return torch.stack([network(images).float() for network in networks], 1).cpu()
+
+
+def _padded(batch: Tensor) -> Tensor:
+    """Each size of batch costs a preparation of every layer, so all sizes are powers of two."""
+    missing = 2 ** (len(batch) - 1).bit_length() - len(batch)
+    return torch.cat([batch, batch[:1].expand(missing, -1, -1, -1)]) if missing else batch
+
+
+def _probes(bands: int) -> Tensor:
+    """Stamps of all kinds, always the same, that show how far a network's activations reach."""
+    from lensfinder_core.sim.instruments import INSTRUMENTS
+    from lensfinder_core.sim.stamps import Simulator
+
+    instruments = (replace(INSTRUMENTS[name], drops_bands=False) for name in ("space", "ground"))
+    parts = [Simulator(each).draw(range(_PROBES)).pixels for each in instruments]
+    return torch.cat([part[:, torch.arange(bands) % part.shape[1]] for part in parts])

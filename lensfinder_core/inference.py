@@ -1,6 +1,7 @@
 """Turn a trained network into one that gives the same output faster."""
 
 import copy
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -8,6 +9,8 @@ from torch import Tensor, fx, nn
 from torch.nn.utils import fuse_conv_bn_eval
 
 from lensfinder_core.integers import IntegerConv, in_integers
+
+_PIECE = 4
 
 
 def fastest_dtype(device: torch.device) -> torch.dtype:
@@ -23,13 +26,39 @@ def fastest_dtype(device: torch.device) -> torch.dtype:
 
 
 def optimise(
-    network: nn.Module, device: torch.device, dtype: torch.dtype, *, integers: bool = False
+    network: nn.Module,
+    device: torch.device,
+    dtype: torch.dtype,
+    *,
+    probes: Callable[[], Tensor] | None = None,
 ) -> nn.Module:
-    """A copy for channels-last input of `dtype`, with batch norm folded and activations fused."""
+    """A copy for channels-last input of `dtype`, with batch norm folded and activations fused.
+
+    Given `probes`, which makes typical inputs, it works in integers where it can.
+    """
     expand: Any = getattr(network, "expanded", None)
     plain = copy.deepcopy(expand() if expand else network).eval().to(device)
-    if integers:
-        plain = in_integers(plain)
+    if probes:
+        plain = in_integers(plain, probes)
+    if device.type == "cpu":
+        for sequence in [m for m in plain.modules() if type(m) is nn.Sequential]:
+            _split_large_maps(sequence, dtype)
+    return _rewritten(plain, dtype)
+
+
+def _split_large_maps(sequence: nn.Sequential, dtype: torch.dtype) -> None:
+    """Maps before a second pool fill the cache with a few stamps, while dense layers need many."""
+    layers = list(sequence)
+    pools = [i for i, layer in enumerate(layers) if isinstance(layer, nn.MaxPool2d)]
+    convs = [i for i, layer in enumerate(layers) if isinstance(layer, nn.Conv2d)]
+    if len(pools) > 1 and convs and convs[0] < pools[0]:
+        start, end = convs[0], pools[1] + 1
+        front = _InPieces(_rewritten(nn.Sequential(*layers[start:end]), dtype))
+        del sequence[:]
+        sequence.extend([*layers[:start], front, *layers[end:]])
+
+
+def _rewritten(plain: nn.Module, dtype: torch.dtype) -> nn.Module:
     traced = fx.GraphModule(plain, _Tracer().trace(plain))
     for node in list(traced.graph.nodes):
         layer = _layer(traced, node)
@@ -37,13 +66,18 @@ def optimise(
             traced.set_submodule(str(node.target), _Dense(layer))
         elif isinstance(layer, nn.Conv2d):
             traced.set_submodule(str(node.target), _fuse(traced, node, layer, dtype))
+        elif isinstance(layer, nn.MaxPool2d) and (layer.kernel_size, layer.stride) == (2, 2):
+            traced.set_submodule(str(node.target), _Halve())
+        elif isinstance(layer, nn.AdaptiveMaxPool2d) and layer.output_size == 1:
+            traced.set_submodule(str(node.target), _Highest())
     traced.recompile()
     return traced
 
 
 class _Tracer(fx.Tracer):
     def is_leaf_module(self, m: nn.Module, module_qualified_name: str) -> bool:
-        return isinstance(m, IntegerConv) or super().is_leaf_module(m, module_qualified_name)
+        opaque = isinstance(m, IntegerConv | _InPieces)
+        return opaque or super().is_leaf_module(m, module_qualified_name)
 
 
 def _layer(traced: fx.GraphModule, node: fx.Node) -> nn.Module | None:
@@ -73,6 +107,28 @@ def _fuse(traced: fx.GraphModule, node: fx.Node, conv: nn.Conv2d, dtype: torch.d
             conv, _absorb(traced, node, nn.ReLU) or _absorb(traced, node, nn.Hardtanh)
         )
     return conv.to(dtype)
+
+
+class _InPieces(nn.Module):
+    def __init__(self, layers: nn.Module) -> None:
+        super().__init__()
+        self.layers = layers
+
+    def forward(self, images: Tensor) -> Tensor:
+        return torch.cat([self.layers(piece) for piece in images.split(_PIECE)])
+
+
+class _Halve(nn.Module):
+    """A 2 x 2 max pool. PyTorch's own spends most of its time noting where each value was."""
+
+    def forward(self, maps: Tensor) -> Tensor:
+        rows = torch.maximum(maps[:, :, :-1:2], maps[:, :, 1::2])
+        return torch.maximum(rows[..., :-1:2], rows[..., 1::2])
+
+
+class _Highest(nn.Module):
+    def forward(self, maps: Tensor) -> Tensor:
+        return maps.amax((2, 3), keepdim=True)
 
 
 class _Dense(nn.Module):

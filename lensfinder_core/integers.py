@@ -1,19 +1,29 @@
-"""Run a chain of convolutions in 8-bit integers, for a first pass over stamps on a CPU.
+"""Run chains of convolutions in 8-bit integers, for a first pass over stamps on a CPU.
 
-No calibration data is needed: each batch norm says how far its channels reach.
+The steps come from the weights alone, so a stamp's score does not depend on the others.
 """
 
+import copy
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_eval
 
+from lensfinder_core.nets.polar import Wrap
+
 # An activation saturates this many standard deviations above its mean. Bright galaxies give long
 # tails: less clips them, and more makes the steps too coarse.
 REACH_SIGMA = 20.0
+# Without a batch norm to tell that, it saturates at this multiple of the most that probes bring.
+REACH_PROBES = 1.5
+# Of the scatter of the probes' scores. Unstretched pixels span too wide a range to meet it.
+MOST_ERROR = 0.05
 _LEVELS = 255
-_BLOCK = (nn.Conv2d, nn.BatchNorm2d, nn.ReLU)
+# These only move or select values, so they work on integers as they are.
+_TRANSPARENT = (Wrap, nn.MaxPool2d)
 
 
 def has_integer_instructions() -> bool:
@@ -22,35 +32,99 @@ def has_integer_instructions() -> bool:
     return bool(wide and torch.cpu.get_capabilities().get("avx512_vnni"))
 
 
-def in_integers(network: nn.Module) -> nn.Module:
-    """`network` with its leading convolution, batch norm and ReLU blocks in integers.
+@dataclass
+class _Block:
+    """A convolution, any batch norm, a ReLU, and the transparent layers after them."""
 
-    The first block stays in floating point, where faint arcs are still small ripples on a bright
-    galaxy. Any other kind of network is returned as it is.
+    conv: nn.Conv2d
+    norm: nn.BatchNorm2d | None
+    after: list[nn.Module] = field(default_factory=list)
+
+
+@torch.no_grad()
+def in_integers(network: nn.Module, probes: Callable[[], Tensor]) -> nn.Module:
+    """`network` with the chain that begins each `Sequential` in integers, if it bears that.
+
+    A chain's first block stays in floating point, where faint arcs are still small ripples on a
+    bright galaxy. `probes` gives typical inputs.
     """
-    layers: list[Any] = list(network) if type(network) is nn.Sequential else []
-    count = 0
-    while tuple(map(type, layers[3 * count : 3 * count + 3])) == _BLOCK and _is_plain(
-        layers[3 * count]
-    ):
-        count += 1
-    if count < 2:
-        return network
-    convs, step = [], None
-    for index in range(count):
-        conv, norm = layers[3 * index : 3 * index + 2]
-        reach = (norm.bias + REACH_SIGMA * norm.weight.abs()).detach().clamp(min=1e-6)
-        out_step = reach / _LEVELS if index < count - 1 else None
-        convs.append(_rescaled(fuse_conv_bn_eval(conv, norm), step, out_step))
-        step = out_step
-    # Conversion to integers truncates.
-    convs[0].bias.data += 0.5
-    chain = [IntegerConv(conv, last=conv is convs[-1]) for conv in convs[1:]]
-    return nn.Sequential(convs[0], nn.Hardtanh(0, _LEVELS), *chain, *layers[3 * count :])
+    rounded = copy.deepcopy(network)
+    found = [(m, *_chain(list(m))) for m in rounded.modules() if type(m) is nn.Sequential]
+    chains = [chain for chain in found if len(chain[2]) > 1]
+    unnormed = [block.conv for chain in chains for block in chain[2] if block.norm is None]
+    highest = _highest_outputs(rounded, unnormed, probes()[::2]) if unnormed else {}
+    for sequence, before, blocks, rest in chains:
+        del sequence[:]
+        sequence.extend([*before, *_converted(blocks, highest), *rest])
+    if unnormed:
+        logits = network(probes()[1::2])
+        if not (rounded(probes()[1::2]) - logits).std() <= MOST_ERROR * logits.std():
+            return network
+    return rounded
 
 
-def _is_plain(conv: nn.Conv2d) -> bool:
-    return conv.groups == 1 and conv.padding_mode == "zeros" and not isinstance(conv.padding, str)
+def _chain(layers: list[Any]) -> tuple[list[nn.Module], list[_Block], list[nn.Module]]:
+    """The layers before the first convolution, the blocks from there on, and the rest."""
+    start = at = next((i for i, m in enumerate(layers) if _is_plain(m)), len(layers))
+    blocks: list[_Block] = []
+    while at < len(layers):
+        layer, kinds = layers[at], [type(m) for m in layers[at + 1 : at + 3]]
+        if isinstance(layer, _TRANSPARENT):
+            blocks[-1].after.append(Halve() if isinstance(layer, nn.MaxPool2d) else layer)
+        elif _is_plain(layer) and kinds == [nn.BatchNorm2d, nn.ReLU]:
+            blocks.append(_Block(layer, layers[at + 1]))
+            at += 2
+        elif _is_plain(layer) and kinds[:1] == [nn.ReLU] and layer.bias is not None:
+            blocks.append(_Block(layer, None))
+            at += 1
+        else:
+            break
+        at += 1
+    return layers[:start], blocks, layers[at:]
+
+
+def _is_plain(layer: nn.Module) -> bool:
+    if type(layer) is not nn.Conv2d:
+        return False
+    return layer.groups == 1 and layer.padding_mode == "zeros" and isinstance(layer.padding, tuple)
+
+
+def _highest_outputs(
+    network: nn.Module, convs: list[nn.Conv2d], inputs: Tensor
+) -> dict[nn.Module, Tensor]:
+    highest: dict[nn.Module, Tensor] = {}
+
+    def note(conv: nn.Module, _: Any, maps: Tensor) -> None:
+        each = maps.amax((0, 2, 3))
+        # No probe may have shown a channel what it looks for.
+        highest[conv] = each.clamp(min=float(each.quantile(0.75)))
+
+    hooks = [conv.register_forward_hook(note) for conv in convs]
+    network(inputs)
+    for hook in hooks:
+        hook.remove()
+    return highest
+
+
+def _converted(blocks: list[_Block], highest: dict[nn.Module, Tensor]) -> list[nn.Module]:
+    layers: list[nn.Module] = []
+    step = None
+    for block in blocks:
+        conv: Any = block.conv
+        if block.norm:
+            conv = fuse_conv_bn_eval(conv, block.norm)
+            reach = block.norm.bias + REACH_SIGMA * block.norm.weight.abs()
+        else:
+            reach = REACH_PROBES * highest[conv]
+        out_step = None if block is blocks[-1] else reach.clamp(min=1e-6) / _LEVELS
+        conv, step = _rescaled(conv, step, out_step), out_step
+        if block is blocks[0]:
+            # Conversion to integers truncates.
+            conv.bias.data += 0.5
+            layers += [conv, nn.Hardtanh(0, _LEVELS), ToBytes(), *block.after]
+        else:
+            layers += [IntegerConv(conv, last=out_step is None), *block.after]
+    return layers
 
 
 def _rescaled(conv: Any, in_step: Tensor | None, out_step: Tensor | None) -> Any:
@@ -61,6 +135,20 @@ def _rescaled(conv: Any, in_step: Tensor | None, out_step: Tensor | None) -> Any
         conv.weight.data /= out_step[:, None, None, None]
         conv.bias.data /= out_step
     return conv
+
+
+class Halve(nn.Module):
+    """`MaxPool2d(2)` on maps of even size. PyTorch's own refuses large maps of bytes."""
+
+    def forward(self, maps: Tensor) -> Tensor:
+        rows = torch.maximum(maps[:, :, ::2], maps[:, :, 1::2])
+        return torch.maximum(rows[..., ::2], rows[..., 1::2])
+
+
+class ToBytes(nn.Module):
+    def forward(self, maps: Tensor) -> Tensor:
+        # Four times quicker than in one step, which PyTorch does not vectorise.
+        return maps.to(torch.int16).to(torch.uint8)
 
 
 class IntegerConv(nn.Module):
@@ -78,9 +166,6 @@ class IntegerConv(nn.Module):
 
     def forward(self, maps: Tensor) -> Any:
         ops = torch.ops.onednn
-        if maps.is_floating_point():
-            # Four times quicker than in one step, which PyTorch does not vectorise.
-            maps = maps.to(torch.int16).to(torch.uint8)
         if maps.shape not in self.packed:
             self.packed[maps.shape] = ops.qconv_prepack(
                 self.weight, self.scale, 1.0, 0, *self.geometry, maps.shape

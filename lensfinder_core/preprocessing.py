@@ -12,6 +12,7 @@ from lensfinder_core import STAMP_PX
 VERSION = "foveated-asinh-1"
 INPUT_PX = 65
 FULL_FIELD = "full-field-asinh-1"
+LINEAR = "full-field-linear-1"
 Scheme = Callable[[Tensor], Tensor]
 
 _FEWEST_SAMPLES = 8
@@ -31,8 +32,9 @@ def full_field(pixels: Tensor) -> Tensor:
     return _asinh(sigmas(pixels))
 
 
-# By the name that a bundle's manifest gives for its committee. A scheme never changes.
-SCHEMES: dict[str, Scheme] = {VERSION: preprocess, FULL_FIELD: full_field}
+def linear(pixels: Tensor) -> Tensor:
+    """As `full_field`, with no stretch. Eight sigmas is about the scatter of a set's pixels."""
+    return sigmas(pixels).div_(8)
 
 
 def input_channels(bands: int) -> int:
@@ -132,7 +134,16 @@ def _blur(device: torch.device) -> Tensor:
     return _as_averages(np.exp(-0.5 * (apart / 2.0) ** 2) * (np.abs(apart) <= 7), device)
 
 
+def fovea_centres_px() -> np.ndarray:
+    """How far each row or column of the foveated grid is from the stamp's centre."""
+    return np.asarray(_fovea(torch.device("cpu")).numpy() @ (np.arange(STAMP_PX) - STAMP_PX // 2))
+
+
 def _as_averages(weights: np.ndarray, device: torch.device) -> Tensor:
+    return constant(weights / weights.sum(1, keepdims=True), device)
+
+
+def constant(values: np.ndarray, device: torch.device) -> Tensor:
+    """A tensor to cache: training can use it even if scoring was the first to ask."""
     with torch.inference_mode(False):
-        rows = weights / weights.sum(1, keepdims=True)
-        return torch.tensor(rows, dtype=torch.float32, device=device)
+        return torch.tensor(values, dtype=torch.float32, device=device)

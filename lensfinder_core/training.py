@@ -1,64 +1,94 @@
 """Fit one classifier to a pool of stamps, dwelling on those that it gets wrong."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, fields
+from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
+from lensfinder_core import STAMP_PX
 from lensfinder_core.inference import fastest_dtype
 from lensfinder_core.nets.dihedral import ORIENTATIONS, orient
+from lensfinder_core.nets.polar import Polar
 from lensfinder_core.optimiser import Optimiser
-from lensfinder_core.preprocessing import INPUT_PX, normalise, stretch
+from lensfinder_core.preprocessing import Scheme
+from lensfinder_core.sim.populations import KINDS
+
+Batch = tuple[Tensor, Mapping[str, NDArray[Any]]]
+"""Pixels, and the column `is_lens`. `kind`, `theta_e_arcsec` and `population` help if present."""
 
 # A stamp is drawn in proportion to its last error, kept within these limits: easy ones are not
 # forgotten, and hopeless ones do not take over.
 _EASIEST, _HARDEST = 0.04, 0.35
 _STEPS_PER_DRAW = 25
 _WARM_UP = 0.04
+_HINT_WEIGHT = 0.5
+_UNKNOWN = -1
 
 
 @dataclass(frozen=True)
 class Pool:
-    """`stamps` is `normalise`'s output as float16. `errors`, the last |probability - label|."""
+    """`inputs` is a scheme's output as float16. `errors`, the last |probability - label|."""
 
-    stamps: Tensor
+    inputs: Tensor
     labels: Tensor
+    kinds: Tensor
+    radii_arcsec: Tensor
+    populations: Tensor
     errors: Tensor
-
-    @classmethod
-    def of(cls, stamps: Tensor, labels: Tensor) -> "Pool":
-        return cls(stamps.half(), labels.float(), torch.full((len(labels),), _HARDEST))
 
     @classmethod
     def collect(
         cls,
-        batches: Iterable[tuple[Tensor, Tensor]],
+        batches: Iterable[Batch],
         count: int,
         bands: int,
+        scheme: Scheme,
         *,
         first: "Pool | None" = None,
     ) -> "Pool":
-        """The stamps of `first`, then batches of (pixels, is_lens) that hold at most `count`."""
+        """The stamps of `first`, then batches that hold at most `count`."""
         done = len(first) if first else 0
-        stamps = torch.empty((done + count, bands, INPUT_PX, INPUT_PX), dtype=torch.float16)
-        labels = torch.empty(done + count)
+        shape = scheme(torch.zeros(1, bands, STAMP_PX, STAMP_PX)).shape[1:]
+        inputs = torch.empty(
+            (done + count, *shape), dtype=torch.float16, memory_format=torch.channels_last
+        )
+        truths = []
         if first:
-            stamps[:done], labels[:done] = first.stamps, first.labels
-        for pixels, is_lens in batches:
-            stamps[done : done + len(pixels)] = normalise(pixels)
-            labels[done : done + len(pixels)] = is_lens
+            inputs[:done] = first.inputs
+            truths.append(first.columns()[1:])
+        for pixels, truth in batches:
+            inputs[done : done + len(pixels)] = scheme(pixels)
+            truths.append(_columns(truth))
             done += len(pixels)
-        return cls.of(stamps[:done], labels[:done])
+        return cls(inputs[:done], *map(torch.cat, zip(*truths, strict=True)))
 
     def __len__(self) -> int:
         return len(self.labels)
 
+    def columns(self) -> list[Tensor]:
+        return [getattr(self, field.name) for field in fields(self)]
+
     def hardest_non_lenses(self, count: int) -> "Pool":
         rows = (self.labels == 0).nonzero().flatten()
         rows = rows[self.errors[rows].topk(min(count, len(rows))).indices]
-        return Pool(self.stamps[rows], self.labels[rows], self.errors[rows])
+        return Pool(*(column[rows] for column in self.columns()))
+
+
+def _columns(truth: Mapping[str, NDArray[Any]]) -> list[Tensor]:
+    count = len(truth["is_lens"])
+    kinds = [KINDS.index(k) if k in KINDS else _UNKNOWN for k in truth.get("kind", [""] * count)]
+    return [
+        torch.tensor(truth["is_lens"], dtype=torch.float32),
+        torch.tensor(kinds, dtype=torch.long),
+        torch.tensor(truth.get("theta_e_arcsec", np.full(count, np.nan)), dtype=torch.float32),
+        torch.tensor(truth.get("population", np.full(count, _UNKNOWN)), dtype=torch.long),
+        torch.full((count,), _HARDEST),
+    ]
 
 
 def fit(
@@ -66,8 +96,8 @@ def fit(
     pool: Pool,
     *,
     steps: int,
-    learning_rate: float = 0.02,
-    anneal: bool = True,
+    learning_rates: tuple[float, float] = (0.02, 0.0),
+    emphasis: Tensor | None = None,
     batch_size: int = 64,
     seed: int = 0,
     device: str = "cpu",
@@ -75,40 +105,61 @@ def fit(
 ) -> nn.Module:
     """Train `network` in place, new or not, and return it on the CPU, ready to score.
 
-    With `anneal` the learning rate falls to zero. A quarter of the default suits fine-tuning.
-    `pool.errors` is kept up to date, and `on_step` is told each step's loss.
+    The learning rate goes from the first of `learning_rates` to the second. `emphasis` multiplies
+    each stamp's chance of being drawn. `pool.errors` is kept up to date, and `on_step` is told
+    each step's loss.
     """
     generator = torch.Generator().manual_seed(seed)
     target = torch.device(device)
     network.to(target).train()
-    optimiser = Optimiser(network)
-    in_bf16 = fastest_dtype(target) == torch.bfloat16
+    optimiser, dtype = Optimiser(network), fastest_dtype(target)
     waiting: list[Tensor] = []
     for step in range(steps):
-        waiting = waiting or _draw_batches(pool, batch_size, generator)
+        waiting = waiting or _draw_batches(pool, emphasis, batch_size, generator)
         rows = waiting.pop()
-        inputs = stretch(_augment(pool.stamps[rows].to(target).float(), generator))
-        labels = pool.labels[rows].to(target)
-        with torch.autocast(target.type, torch.bfloat16, enabled=in_bf16):
-            logits = network(inputs.contiguous(memory_format=torch.channels_last)).float()
-        loss = functional.binary_cross_entropy_with_logits(logits, labels)
-        loss.backward()
-        done = (step + 0.5) / steps
-        optimiser.step(learning_rate * min(done / _WARM_UP, 1 - done * anneal))
-        pool.errors[rows] = (logits.detach().sigmoid() - labels).abs().cpu()
+        inputs, labels = pool.inputs[rows].to(target, dtype), pool.labels[rows].to(target)
+        with torch.autocast(target.type, torch.bfloat16, enabled=dtype == torch.bfloat16):
+            logits, hints = _turned_forward(network, inputs, generator)
+        loss = functional.binary_cross_entropy_with_logits(logits.float(), labels)
+        extra = 0 if hints is None else _HINT_WEIGHT * _hint_loss(hints.float(), pool, rows)
+        (loss + extra).backward()
+        done, (first, last) = (step + 0.5) / steps, learning_rates
+        optimiser.step(min(done / _WARM_UP, 1) * (first + (last - first) * done))
+        pool.errors[rows] = (logits.detach().float().sigmoid() - labels).abs().cpu()
         if on_step:
             on_step(loss.item())
     return network.cpu().eval()
 
 
-def _draw_batches(pool: Pool, batch_size: int, generator: torch.Generator) -> list[Tensor]:
-    ends = pool.errors.clamp(_EASIEST, _HARDEST).double().cumsum(0)
+def _draw_batches(
+    pool: Pool, emphasis: Tensor | None, batch_size: int, generator: torch.Generator
+) -> list[Tensor]:
+    chances = pool.errors.clamp(_EASIEST, _HARDEST).double()
+    ends = (chances if emphasis is None else chances * emphasis).cumsum(0)
     darts = torch.rand((_STEPS_PER_DRAW, batch_size), generator=generator, dtype=torch.float64)
     return list(torch.searchsorted(ends, darts * ends[-1]))
 
 
-def _augment(stamps: Tensor, generator: torch.Generator) -> Tensor:
-    """A flip or a turn, and an error in each band's measured noise."""
-    gain = torch.randn((*stamps.shape[:2], 1, 1), generator=generator).mul_(0.15).exp_()
-    stamps = stamps.mul_(gain.to(stamps.device))
-    return orient(stamps, int(torch.randint(ORIENTATIONS, (), generator=generator)))
+def _turned_forward(
+    network: nn.Module, inputs: Tensor, generator: torch.Generator
+) -> tuple[Tensor, Tensor | None]:
+    """Logits and any hints, of a polar image turned by any angle or a square one reoriented."""
+    if isinstance(network, Polar):
+        turned = inputs.roll(int(torch.randint(inputs.shape[2], (), generator=generator)), 2)
+        return network.with_hints(turned.contiguous(memory_format=torch.channels_last))
+    turned = orient(inputs, int(torch.randint(ORIENTATIONS, (), generator=generator)))
+    return network(turned.contiguous(memory_format=torch.channels_last)), None
+
+
+def kind_probabilities(network: Polar, inputs: Tensor) -> dict[str, NDArray[np.float32]]:
+    """What a network that was told the kinds of its stamps takes these for."""
+    shares = network.with_hints(inputs)[1][:, 1:].softmax(1).numpy()
+    return dict(zip(KINDS, shares.T, strict=False))
+
+
+def _hint_loss(hints: Tensor, pool: Pool, rows: Tensor) -> Tensor:
+    """Naming the kind of object and the Einstein radius teaches more than one bit for a stamp."""
+    kinds, radii = pool.kinds[rows].to(hints.device), pool.radii_arcsec[rows].to(hints.device)
+    named = functional.cross_entropy(hints[:, 1:], kinds, ignore_index=_UNKNOWN, reduction="sum")
+    known = (radii > 0) & (pool.labels[rows].to(hints.device) > 0)
+    return (named + 2 * (hints[known, 0] - radii[known].log()).abs().sum()) / len(rows)

@@ -5,14 +5,21 @@ from typing import Any
 
 from torch import nn
 
+from lensfinder_core.nets import paper
 from lensfinder_core.nets.compact import compact
 from lensfinder_core.nets.dihedral import Dihedral
+from lensfinder_core.nets.polar import Polar
 from lensfinder_core.nets.regressor import MeanVarianceNet
 from lensfinder_core.nets.regressor_rings import RingNet
 
 ARCHITECTURES: dict[str, Callable[..., nn.Module]] = {
+    "polar": Polar,
     "compact": compact,
     "dihedral": Dihedral,
+    "baseline": paper.baseline,
+    "residual": paper.residual,
+    "views": paper.Views,
+    "invariant": paper.invariant,
     "mean-variance": MeanVarianceNet,
     "rings": RingNet,
 }

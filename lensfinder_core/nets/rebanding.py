@@ -6,18 +6,19 @@ import torch
 from torch import nn
 
 from lensfinder_core.nets.dihedral import TiedBlock
+from lensfinder_core.nets.polar import MirroredBlock
 from lensfinder_core.nets.regressor_polar import CHANNELS_PER_BAND
-from lensfinder_core.preprocessing import input_channels
+from lensfinder_core.schemes import channels_of
 
 Sources = Sequence[int | None]
 """For each new band or input channel, the old one whose weights it takes; None for none."""
 
 
-def classifier_channels(bands: Sources, old_bands: int) -> Sources:
-    """The stack and its detail carry over as they are, and a colour goes with its band."""
-    shared = input_channels(1)
+def classifier_channels(bands: Sources, old_bands: int, scheme: str) -> Sources:
+    """The channels of the stack carry over as they are, and a colour goes with its band."""
+    shared = channels_of(scheme, 1)
     colours = [None if band is None or old_bands == 1 else shared + band for band in bands]
-    return [*range(shared), *colours][: input_channels(len(bands))]
+    return [*range(shared), *colours][: channels_of(scheme, len(bands))]
 
 
 def regressor_channels(bands: Sources, old_bands: int) -> Sources:
@@ -34,11 +35,10 @@ def transplant(old: nn.Module, new: nn.Module, channels: Sources) -> nn.Module:
     name, first = next(
         (name, layer)
         for name, layer in old.named_modules()
-        if isinstance(layer, nn.Conv2d | TiedBlock)
+        if isinstance(layer, nn.Conv2d | TiedBlock | MirroredBlock)
     )
-    filters = len(first.scale) if isinstance(first, TiedBlock) else first.out_channels
-    inputs = first.layer.inputs if isinstance(first, TiedBlock) else first.in_channels
-    weight = first.weight.detach().reshape(filters, inputs, -1)
+    inputs = first.in_channels if isinstance(first, nn.Conv2d) else first.layer.inputs
+    weight = first.weight.detach().reshape(len(first.weight), inputs, -1)
     columns = [torch.zeros_like(weight[:, 0]) if c is None else weight[:, c] for c in channels]
     shape = new.state_dict()[f"{name}.weight"].shape
     state[f"{name}.weight"] = torch.stack(columns, 1).reshape(shape)

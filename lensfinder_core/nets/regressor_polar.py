@@ -26,7 +26,7 @@ def polar_features(
     Ring i lies at (i + 1) `step_px` from the peak found within `reach_px` of the stamp's centre.
     """
     valid = (signal * 0 + 1).nan_to_num_(0.0)
-    light = _asinh(signal.nan_to_num(0.0, 0.0, 0.0).div_(SOFTENING))
+    light = signed_asinh(signal.nan_to_num(0.0, 0.0, 0.0).div_(SOFTENING))
     centre = find_centre(light, valid, reach_px)
     sampled = _sample(torch.cat([light, valid], dim=1), centre, rings, step_px, angles)
     light, coverage = sampled.chunk(2, dim=1)
@@ -40,11 +40,11 @@ def polar_features(
         light - galaxy,
         _radial_unsharp_mask(rings, signal.device) @ light,
     )
-    contrasts = [seen * _asinh(departure / scatter) for departure in departures]
+    contrasts = [seen * signed_asinh(departure / scatter) for departure in departures]
     return torch.cat([seen * light / 2, *contrasts, seen], dim=1)
 
 
-def _asinh(values: Tensor) -> Tensor:
+def signed_asinh(values: Tensor) -> Tensor:
     """Several times faster than torch.asinh, which is not vectorised."""
     size = values.abs().clamp_(max=1e8)
     return (size * size).add_(1).sqrt_().add_(size).log_().copysign_(values)

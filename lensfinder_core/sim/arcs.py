@@ -44,6 +44,7 @@ def draw_arcs(draws: Draws, canvas: Canvas, deflector: Deflector, population: Po
     theta_e = deflector.theta_e_arcsec
     # A source far off the axis gives one short arc, which only a well-resolved lens shows as such.
     widest = (0.42 + 0.022 * theta_e / canvas.pixel_scale_arcsec).clamp(max=0.8)
+    widest = (widest * population.source_offset).clamp(max=0.9)
     impact = theta_e * widest * draws.uniform() ** 0.75
     r_eff = draws.log_normal(population.source_r_eff_arcsec, 0.5).clamp(max=0.4 * theta_e)
     reach = 1.35 * theta_e + deflector.neighbour_theta_e_arcsec

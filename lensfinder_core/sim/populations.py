@@ -35,6 +35,8 @@ class Population:
     theta_e_range_arcsec: tuple[float, float] | None = None
     source_r_eff_arcsec: float = 0.19
     source_mag: float = 24.6
+    # Over 1, sources lie further off the axis, and more lenses show just one short arc.
+    source_offset: float = 1.0
     clump_flux_fraction: float = 0.3
     neighbours_per_arcmin2: float = 60.0
     # A galaxy's light is never smooth to better than this, so fainter arcs on it cannot be told.
@@ -61,9 +63,17 @@ class Population:
 
 # One for each member of a committee, so that they make different mistakes.
 MEMBER_POPULATIONS = (
-    Population(source_r_eff_arcsec=0.14, clump_flux_fraction=0.45).with_more("companions"),
-    Population(source_r_eff_arcsec=0.25, clump_flux_fraction=0.2).with_more("spiral", "ring"),
-    Population(theta_e_median_arcsec=1.5, wide_fraction=0.2).with_more("merger", "edge_on"),
+    Population(source_r_eff_arcsec=0.14, clump_flux_fraction=0.45, least_contrast=0.04).with_more(
+        "companions"
+    ),
+    Population(source_r_eff_arcsec=0.3, clump_flux_fraction=0.25, least_contrast=0.05).with_more(
+        "spiral", "ring"
+    ),
+    Population(theta_e_median_arcsec=1.5, wide_fraction=0.3, source_offset=1.25).with_more(
+        "merger", "edge_on"
+    ),
     Population(theta_e_median_arcsec=1.05, source_mag=24.2).with_more("irregular", "star"),
-    Population(source_mag=24.9, neighbours_per_arcmin2=80.0).with_more("elliptical"),
+    Population(
+        source_mag=24.9, source_offset=1.15, neighbours_per_arcmin2=80.0, least_contrast=0.05
+    ).with_more("elliptical"),
 )

@@ -8,7 +8,7 @@ from lensfinder_core.sim.canvas import Canvas
 from lensfinder_core.sim.draws import Draws
 from lensfinder_core.sim.populations import IMPOSTOR_SHARES, Population
 
-# Its sources are larger and clumpier than any member's, and its rings and mergers more common.
+# No member's sources are both so large and so clumpy, and rings and mergers are more common.
 POPULATION = Population(
     impostor_shares=IMPOSTOR_SHARES | {"ring": 0.1, "merger": 0.1},
     theta_e_median_arcsec=1.4,

@@ -15,6 +15,7 @@ class Flag(IntFlag):
     KNOWN = 64
     RADIUS_OUT_OF_RANGE = 128
     UNLIKE_TRAINING = 256
+    SCREENED = 512
 
 
 MEANINGS = {
@@ -27,4 +28,5 @@ MEANINGS = {
     Flag.KNOWN: "it matches a known lens, so it is left out of the null",
     Flag.RADIUS_OUT_OF_RANGE: "the Einstein radius is outside the trained range",
     Flag.UNLIKE_TRAINING: "the stamp is unlike those that the radius regressor was trained on",
+    Flag.SCREENED: "the screening network stopped it, so its score is not the committee's",
 }

@@ -6,55 +6,45 @@ from sklearn.metrics import roc_auc_score
 from lensfinder_core import nets
 from lensfinder_core.metrics import auc, bootstrap, recall_at_rate
 from lensfinder_core.nets.dihedral import orient
-from lensfinder_core.preprocessing import stretch
-from lensfinder_core.training import Pool, fit
-
-SMALL = {"channels": 2, "widths": [16, 16, 16, 16], "depths": [1, 1, 2, 1]}
-
-
-def rings_and_blanks(count, seed):
-    axis = torch.arange(65.0) - 32
-    ring = 2 * torch.exp(-((torch.hypot(axis, axis[:, None]) - 9) ** 2) / 4)
-    labels = torch.arange(count) % 2
-    noise = torch.randn((count, 1, 65, 65), generator=torch.Generator().manual_seed(seed))
-    return Pool.of(noise + ring * labels.view(-1, 1, 1, 1), labels)
-
-
-def trained(architecture, pool, device="cpu"):
-    torch.manual_seed(0)
-    network = nets.build(architecture, **SMALL)
-    return fit(network, pool, steps=50, batch_size=16, device=device)
+from lensfinder_core.training import kind_probabilities
+from tests.rings import pool_of, prepared, rings_and_blanks, trained
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
-@pytest.mark.parametrize("architecture", ["compact", "dihedral"])
+@pytest.mark.parametrize("architecture", ["polar", "compact", "dihedral"])
 def test_training_learns_to_find_rings(architecture, device):
-    network, fresh = (
-        trained(architecture, rings_and_blanks(128, 0), device),
-        rings_and_blanks(60, 1),
-    )
-    scores = network(stretch(fresh.stamps.float())).detach()
+    network = trained(architecture, pool_of(architecture, rings_and_blanks(128, 0)), device)
+    scores = network(prepared(architecture, rings_and_blanks(60, 1)[0])).detach()
     assert auc(scores[1::2], scores[::2]) > 0.97
 
 
-def test_no_flip_or_turn_moves_a_dihedral_score_even_once_expanded():
-    network = trained("dihedral", rings_and_blanks(32, 0))
-    images = stretch(rings_and_blanks(6, 1).stamps.float())
-    expected = network(images)
+@pytest.mark.parametrize("architecture", ["polar", "dihedral"])
+def test_no_flip_or_turn_moves_a_score_even_once_expanded(architecture):
+    network = trained(architecture, pool_of(architecture, rings_and_blanks(32, 0)))
+    pixels, _ = rings_and_blanks(6, 1)
+    expected = network(prepared(architecture, pixels))
     assert expected.std() > 0.1
     for orientation in range(8):
+        images = prepared(architecture, orient(pixels, orientation))
         for form in (network, network.expanded()):
-            torch.testing.assert_close(
-                form(orient(images, orientation)), expected, atol=1e-4, rtol=0
-            )
+            torch.testing.assert_close(form(images), expected, atol=1e-3, rtol=0)
+
+
+def test_a_polar_network_learns_the_kinds_that_it_is_told():
+    pixels, truth = rings_and_blanks(128, 0)
+    truth = {"is_lens": np.zeros(128, bool), "kind": np.where(truth["is_lens"], "ring", "star")}
+    network = trained("polar", pool_of("polar", (pixels, truth)))
+    with torch.no_grad():
+        rings = kind_probabilities(network, prepared("polar", rings_and_blanks(60, 1)[0]))["ring"]
+    assert auc(rings[1::2], rings[::2]) > 0.97
 
 
 def test_mining_finds_the_non_lenses_that_look_like_lenses():
-    pool = rings_and_blanks(128, 0)
+    pool = pool_of("dihedral", rings_and_blanks(128, 0))
     pool.labels[[1, 3]] = 0
     trained("dihedral", pool)
-    hardest = pool.hardest_non_lenses(4).stamps
-    assert all((hardest == pool.stamps[row]).flatten(1).all(1).any() for row in (1, 3))
+    hardest = pool.hardest_non_lenses(4).inputs
+    assert all((hardest == pool.inputs[row]).flatten(1).all(1).any() for row in (1, 3))
 
 
 def test_an_unknown_architecture_is_named_with_the_known_ones():

@@ -54,7 +54,7 @@ def bfloat16(monkeypatch):
 
 @pytest.mark.parametrize("device", DEVICES)
 def test_float32_path_equals_the_eager_networks(members, pixels, eager, device):
-    scores = Committee(members, device=device, exact_above=-math.inf).score(pixels)
+    scores = Committee(members, preprocess, device=device, exact_above=-math.inf).score(pixels)
     np.testing.assert_allclose(scores.members, eager, atol=1e-4)
     np.testing.assert_allclose(scores.score, eager.mean(1), atol=1e-4)
     np.testing.assert_allclose(scores.probability, (1 / (1 + np.exp(-eager))).mean(1), atol=1e-4)
@@ -62,10 +62,11 @@ def test_float32_path_equals_the_eager_networks(members, pixels, eager, device):
 
 @pytest.mark.parametrize("device", DEVICES)
 def test_the_quick_pass_follows_float32_and_does_not_tie(device):
-    networks = load_bundle("space").networks()
+    bundle = load_bundle("space")
+    networks, scheme = bundle.networks(), bundle.scheme()
     stamps = Simulator(INSTRUMENTS["space"], Population(), seed=7).draw(range(128)).pixels.numpy()
-    quick = Committee(networks, device=device).score(stamps).score
-    exact = Committee(networks, exact_above=-math.inf).score(stamps).score
+    quick = Committee(networks, scheme, device=device).score(stamps).score
+    exact = Committee(networks, scheme, exact_above=-math.inf).score(stamps).score
     assert (quick - exact).std() < 0.05 * exact.std()
     assert len(set(quick)) == len(stamps)
 
@@ -73,14 +74,16 @@ def test_the_quick_pass_follows_float32_and_does_not_tie(device):
 @pytest.mark.usefixtures("bfloat16")
 def test_the_best_stamps_get_float32_scores(members, pixels, eager):
     cut = float(np.median(eager.mean(1)))
-    error = np.abs(Committee(members, exact_above=cut).score(pixels).members - eager).max(axis=1)
+    error = np.abs(
+        Committee(members, preprocess, exact_above=cut).score(pixels).members - eager
+    ).max(axis=1)
     order = np.argsort(eager.mean(1))
     assert error[order[-10:]].max() < 1e-5 < error[order[:10]].max()
 
 
 @pytest.mark.parametrize("exact_above", [-math.inf, math.inf])
 def test_a_score_does_not_depend_on_the_rest_of_its_batch(members, pixels, exact_above):
-    committee = Committee(members, exact_above=exact_above)
+    committee = Committee(members, preprocess, exact_above=exact_above)
     alone = np.concatenate([committee.score(pixels[[i]]).members for i in range(len(pixels))])
     np.testing.assert_array_equal(alone, committee.score(pixels).members)
 

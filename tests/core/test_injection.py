@@ -5,8 +5,8 @@ from scipy.ndimage import gaussian_filter
 
 from lensfinder_core import nets
 from lensfinder_core.nets import rebanding
-from lensfinder_core.preprocessing import input_channels, preprocess
 from lensfinder_core.radii.stamps import stamp_features
+from lensfinder_core.schemes import SCHEMES, channels_of, scheme_name
 from lensfinder_core.sim import hosts, light
 from lensfinder_core.sim.draws import SHEET_SIGMAS_PX, Draws
 from lensfinder_core.sim.injection import add_light, object_canvas
@@ -111,20 +111,23 @@ def test_painted_arcs_lie_at_the_einstein_radius_with_the_stated_signal():
     assert 0.95 < np.median(found / truth["theta_e_arcsec"]) < 1.4
 
 
-@pytest.mark.parametrize("architecture", ["compact", "dihedral"])
+@pytest.mark.parametrize("architecture", ["compact", "dihedral", "polar"])
 @pytest.mark.parametrize(("old", "sources"), [(3, [2, 0, None]), (1, [None, 0]), (3, [1])])
 def test_a_transplanted_classifier_scores_the_shared_bands_as_before(architecture, old, sources):
+    scheme = scheme_name(architecture)
+
     def build(bands):
-        options = {"widths": [8, 8, 8, 8], "depths": [1, 1, 1, 1]}
-        return nets.build(architecture, channels=input_channels(bands), **options).eval()
+        return nets.build(architecture, channels=channels_of(scheme, bands), widths=[8] * 4).eval()
 
     before, after = shared_bands(old, sources)
     network = build(old)
     moved = rebanding.transplant(
-        network, build(len(sources)), rebanding.classifier_channels(sources, old)
+        network, build(len(sources)), rebanding.classifier_channels(sources, old, scheme)
     )
-    expected = network(preprocess(before))
-    assert torch.allclose(moved(preprocess(after)), expected, atol=1e-3 * expected.std().item())
+    expected = network(SCHEMES[scheme](before))
+    assert torch.allclose(
+        moved(SCHEMES[scheme](after)), expected, atol=1e-3 * expected.std().item()
+    )
 
 
 def test_a_transplanted_regressor_sees_the_shared_bands_as_before():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -11,22 +12,42 @@ from numpy.typing import NDArray
 from lensfinder.adaptation.fields import Field, Pixels, Rows, Sample
 from lensfinder.errors import InputError
 from lensfinder.simulation.observing import like_survey, measure_noise
+from lensfinder.storage.bundles import Bundle
 from lensfinder.storage.stamps import arrange_bands
+from lensfinder_core.held_out import Columns
+from lensfinder_core.nets.polar import Polar
+from lensfinder_core.preprocessing import Scheme
 from lensfinder_core.sim.draws import Draws
 from lensfinder_core.sim.hosts import paint
 from lensfinder_core.sim.injection import UNSEEN_SEED
-from lensfinder_core.sim.populations import MEMBER_POPULATIONS, Population
+from lensfinder_core.sim.populations import LENS_KINDS, MEMBER_POPULATIONS, Population
 from lensfinder_core.sim.stamps import Simulator
-from lensfinder_core.training import Pool
+from lensfinder_core.training import Pool, kind_probabilities
 
 FEWEST_HOSTS = 10
 MOST_PER_HOST = 25
 MOST_PER_GRADE = 8
 # Objects that score above this share of the rest may show arcs or their like already.
 PLAIN_QUANTILE = 0.98
+LEAST_EARLY = 0.02
 # The numbers of the lenses for each purpose start this far apart.
 STREAM = 2**40
 _PAINTED_AT_ONCE = 64
+
+
+def favour_early_types(sample: Sample, base: Bundle) -> Sample:
+    """Nearly all lenses are early types. Arcs on a spiral would teach that its arms are arcs."""
+    network, bands = base.networks()[0], base.manifest.bands
+    if not isinstance(network, Polar):
+        return sample
+    rows, hosts = np.flatnonzero(sample.hosts), sample.hosts.copy()
+    for part, places, pixels in sample.stamps(rows):
+        with torch.no_grad():
+            inputs = base.scheme()(torch.from_numpy(part.arranged(pixels, part.old, bands)))
+            kinds = kind_probabilities(network, inputs)
+        early = sum(kinds[kind] for kind in ("elliptical", "companions", *LENS_KINDS))
+        hosts[rows[places]] *= np.maximum(early, LEAST_EARLY)
+    return replace(sample, hosts=hosts)
 
 
 def choose_hosts(sample: Sample, among: str, count: int, seed: int) -> Rows:
@@ -66,15 +87,15 @@ def painted(
 
 def simulated(
     sample: Sample, bands: Sequence[str], population: Population, count: int, seed: int, stream: int
-) -> Iterator[tuple[Pixels, NDArray[np.bool_]]]:
-    """The simulator's own stamps at the survey's seeing and depth, and which are lenses."""
+) -> Iterator[tuple[Pixels, Columns]]:
+    """The simulator's own stamps at the survey's seeing and depth, and their truth."""
     simulator = Simulator(like_survey(sample.observed()), population, UNSEEN_SEED + seed)
     for stamps in simulator.batches(count, start=stream * STREAM):
-        yield arrange_bands(stamps.pixels.numpy(), sample.bands, bands), stamps.truth["is_lens"]
+        yield arrange_bands(stamps.pixels.numpy(), sample.bands, bands), stamps.truth
 
 
 def gather_examples(
-    sample: Sample, bands: Sequence[str], count: int, seed: int
+    sample: Sample, bands: Sequence[str], scheme: Scheme, count: int, seed: int
 ) -> tuple[Pool, dict[str, int]]:
     """Up to `count` painted lenses with other stamps in proportion, and how many of each kind.
 
@@ -85,16 +106,17 @@ def gather_examples(
     real = _real_objects(sample, hosts, count, seed)
     rows = np.concatenate(list(real.values()))
 
-    def batches() -> Iterator[tuple[Pixels, NDArray[np.bool_]]]:
+    def batches() -> Iterator[tuple[Pixels, Columns]]:
         is_lens = sample.column("grade")[rows] == 1
         for part, places, pixels in sample.stamps(rows):
-            yield part.arranged(pixels, part.new, bands), is_lens[places]
-        for part, places, pixels, _ in painted(sample, hosts, seed, stream=1):
-            yield part.arranged(pixels, part.new, bands), np.ones(len(places), bool)
+            yield part.arranged(pixels, part.new, bands), {"is_lens": is_lens[places]}
+        for part, places, pixels, radii in painted(sample, hosts, seed, stream=1):
+            truth = {"is_lens": np.ones(len(places), bool), "theta_e_arcsec": radii}
+            yield part.arranged(pixels, part.new, bands), truth
         yield from simulated(sample, bands, Population(), count, seed, stream=2)
 
-    tensors = ((torch.from_numpy(x), torch.from_numpy(y)) for x, y in batches())
-    pool = Pool.collect(tensors, len(rows) + len(hosts) + count, len(bands))
+    tensors = ((torch.from_numpy(pixels), truth) for pixels, truth in batches())
+    pool = Pool.collect(tensors, len(rows) + len(hosts) + count, len(bands), scheme)
     counts = {name: len(np.unique(part)) for name, part in real.items()}
     return pool, {"painted lenses": len(hosts), **counts, "simulated stamps": count}
 

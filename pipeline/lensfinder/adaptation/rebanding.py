@@ -17,7 +17,7 @@ from lensfinder_core.nets.rebanding import (
     regressor_channels,
     transplant,
 )
-from lensfinder_core.preprocessing import input_channels
+from lensfinder_core.schemes import channels_of
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ def in_bands(base: Bundle, bands: tuple[str, ...], sample: Sample) -> Draft:
     if bands == manifest.bands:
         return Draft(manifest, committee, regressors)
     sources, old = _sources(manifest.bands, bands, sample), len(manifest.bands)
-    members = _with(manifest.committee, channels=input_channels(len(bands)))
+    members = _with(manifest.committee, channels=channels_of(manifest.preprocessing, len(bands)))
     # The radius networks learn no new band, and need one that they know.
     radii = _with(manifest.regressors, bands=len(bands)) if set(sources) != {None} else ()
     scales = [
@@ -53,7 +53,7 @@ def in_bands(base: Bundle, bands: tuple[str, ...], sample: Sample) -> Draft:
     }
     return Draft(
         manifest.model_copy(update=update),
-        _moved(committee, members, classifier_channels(sources, old)),
+        _moved(committee, members, classifier_channels(sources, old, manifest.preprocessing)),
         _moved(regressors, radii, regressor_channels(sources, old)),
     )
 

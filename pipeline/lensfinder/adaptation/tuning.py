@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import copy
 import logging
+import math
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from torch import Tensor, nn
 
 from lensfinder.adaptation.examples import choose_hosts, gather_examples, painted, simulated
 from lensfinder.adaptation.fields import Sample
@@ -17,10 +20,14 @@ from lensfinder.shipped.cards import lens_key
 from lensfinder.shipped.regressors import adapt_regressors
 from lensfinder.storage.bundles import Bundle, null_key
 from lensfinder_core.committee import Committee
+from lensfinder_core.distilling import guarded_score, highest_safe_cut
+from lensfinder_core.schemes import SCHEMES
 from lensfinder_core.sim.populations import Population
 from lensfinder_core.training import fit
 
 LEARNING_RATE = 0.004
+# A few galaxies are soon learned by heart. With this many, new and old weights count equally.
+EVEN_TRUST_HOSTS = 200
 RADIUS_CANDIDATES = 300
 
 log = logging.getLogger(__name__)
@@ -28,20 +35,31 @@ log = logging.getLogger(__name__)
 
 def fine_tune(draft: Draft, sample: Sample, settings: AdaptSettings, device: str) -> dict[str, int]:
     """Train the draft's members in place. Returns how many examples there were of each kind."""
-    pool, counts = gather_examples(sample, draft.manifest.bands, settings.examples, settings.seed)
+    bands, scheme = draft.manifest.bands, SCHEMES[draft.manifest.preprocessing]
+    pool, counts = gather_examples(sample, bands, scheme, settings.examples, settings.seed)
+    trust = counts["unpainted galaxies"] / (counts["unpainted galaxies"] + EVEN_TRUST_HOSTS)
     log.info("Training on %s.", ", ".join(f"{n:,} {name}" for name, n in counts.items() if n))
     for index, member in enumerate(draft.committee):
         log.info("Member %d of %d.", index + 1, len(draft.committee))
+        before = copy.deepcopy(member.state_dict())
         fit(
             member,
             # Each finds its own hard examples, which keeps their mistakes apart.
             replace(pool, errors=pool.errors.clone()),
             steps=settings.steps,
-            learning_rate=LEARNING_RATE,
+            learning_rates=(LEARNING_RATE, 0.0),
             seed=settings.seed + index,
             device=device,
         )
+        _blend(member, before, trust)
     return counts
+
+
+def _blend(member: nn.Module, before: dict[str, Tensor], trust: float) -> None:
+    """Go only this share of the way from the old weights (Wortsman et al. 2022)."""
+    for name, weight in member.state_dict().items():
+        if weight.is_floating_point():
+            weight.lerp_(before[name], 1 - trust)
 
 
 def simulated_scores(
@@ -57,9 +75,33 @@ def simulated_scores(
             sample, bands, Population(lens_fraction=fraction), size, settings.seed, stream
         )
         arrays[key] = np.concatenate(
-            [committee.score(pixels[is_lens == fraction]).score for pixels, is_lens in batches]
+            [committee.score(x[truth["is_lens"] == fraction]).score for x, truth in batches]
         )
     return arrays
+
+
+def refit_screen(
+    base: Bundle,
+    draft: Draft,
+    committee: Committee,
+    null: NDArray[np.float32],
+    sample: Sample,
+    settings: AdaptSettings,
+) -> Draft:
+    """Lower the screen's cut, if it stops painted lenses that the new committee finds."""
+    record, bands = base.manifest.screen, draft.manifest.bands
+    if record is None:
+        return draft
+    (network,), guarded = base.networks("screen"), guarded_score(null)
+    hosts = choose_hosts(sample, "usable", settings.examples // 4, settings.seed)
+    lenses = (
+        f.arranged(p, f.new, bands) for f, _, p, _ in painted(sample, hosts, settings.seed, 8)
+    )
+    cut = min(record.cut, highest_safe_cut(network, committee, lenses, guarded))
+    record = record.model_copy(update={"cut": cut, "guards_above": guarded})
+    # Too few lenses allow no cut at all.
+    screen = record if math.isfinite(cut) else None
+    return replace(draft, manifest=draft.manifest.model_copy(update={"screen": screen}))
 
 
 def adapt_radii(

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -22,12 +23,13 @@ from lensfinder.storage.bundles import Bundle, load_bundle
 if TYPE_CHECKING:
     from lensfinder_core.committee import Committee
     from lensfinder_core.radii import RadiusEstimator
+    from lensfinder_core.screening import Screen
 
 # Stamps that beat this share of simulated non-lenses are scored again in float32.
 EXACT_ABOVE_QUANTILE = 0.95
 SCORE_SCHEMA = pa.schema(
     dict.fromkeys(["score", "probability", "score_spread"], pa.float32())
-    | {"members": pa.list_(pa.float32())}
+    | {"members": pa.list_(pa.float32()), "audit": pa.float32(), "flags": pa.int32()}
 )
 RADIUS_SCHEMA = pa.schema(
     {"theta_e_arcsec": pa.float32(), "theta_e_err_arcsec": pa.float32(), "flags": pa.int32()}
@@ -46,15 +48,20 @@ class Model:
     device: Device = "auto"
     exact: bool = False
     """Use float32 throughout, as a job too small to gain from bfloat16 does."""
+    screen_fingerprint: str | None = None
+    """None to send every stamp to the committee."""
     own: dict[str, architectures.Factory] = field(default_factory=dict, compare=False)
     """The code of the user's own architectures, which the bundle only names."""
 
     @classmethod
-    def of(cls, location: str, *, device: Device = "auto", exact: bool = False) -> Model:
+    def of(
+        cls, location: str, *, device: Device = "auto", exact: bool = False, screen: bool = False
+    ) -> Model:
         bundle = load_bundle(location)
         own = architectures.own_among(spec.architecture for spec in bundle.manifest.committee)
         fingerprints = bundle.fingerprint(), bundle.fingerprint("regressors")
-        return cls(location, *fingerprints, device, exact, own)
+        screening = bundle.fingerprint("screen") if screen and bundle.manifest.screen else None
+        return cls(location, *fingerprints, device, exact, screening, own)
 
     @property
     def bundle(self) -> Bundle:
@@ -64,11 +71,33 @@ class Model:
         with _loading:
             return _committee(self)
 
-    def score(self, pixels: NDArray[np.float32]) -> pa.Table:
-        """The score columns for stamps in the model's bands."""
-        scores = self.committee().score(pixels)
+    def score(
+        self, batches: Iterable[NDArray[np.float32]], present: Sequence[str] | None = None
+    ) -> pa.Table:
+        """The score columns for batches of stamps, in all the model's bands or those `present`."""
+        from lensfinder.storage.stamps import arrange_bands
+        from lensfinder_core.committee import Scores
+
+        bands, waiting = self.bundle.manifest.bands, iter(batches)
+        if (first := next(waiting, None)) is None:
+            return SCORE_SCHEMA.empty_table()
+
+        def ask(pixels: NDArray[np.float32]) -> Scores:
+            return self.committee().score(arrange_bands(pixels, present or bands, bands))
+
+        every = itertools.chain([first], waiting)
+        if self.screen_fingerprint:
+            with _loading:
+                screen = _screen(self)
+            scores, stopped, audit = screen.sift(every, ask)
+        else:
+            scores = Scores(np.concatenate([ask(pixels).members for pixels in every]))
+            stopped, audit = np.zeros(len(scores.members), bool), pa.nulls(len(scores.members))
         members = pa.FixedSizeListArray.from_arrays(scores.members.ravel(), scores.members.shape[1])
-        return _table([scores.score, scores.probability, scores.spread, members], SCORE_SCHEMA)
+        spread, flags = np.where(stopped, np.nan, scores.spread), stopped * Flag.SCREENED.value
+        return _table(
+            [scores.score, scores.probability, spread, members, audit, flags], SCORE_SCHEMA
+        )
 
     def radii(self, pixels: NDArray[np.float32]) -> pa.Table:
         """The radius columns and their flags; empty values if the bundle has no regressor."""
@@ -115,6 +144,15 @@ def _committee(model: Model) -> Committee:
         exact_above = float(np.quantile(null, EXACT_ABOVE_QUANTILE))
     device = resolve_device(model.device)
     return Committee(bundle.networks(), bundle.scheme(), device=device, exact_above=exact_above)
+
+
+@functools.lru_cache(maxsize=4)
+def _screen(model: Model) -> Screen:
+    from lensfinder_core.screening import Screen
+
+    record, (network,) = model.bundle.manifest.screen, model.bundle.networks("screen")
+    assert record
+    return Screen(network, record.cut, device=resolve_device(model.device))
 
 
 @functools.lru_cache(maxsize=4)

@@ -75,12 +75,16 @@ def prepare(settings: SearchSettings, ranking: RankSettings) -> Prepared:
     group, tile, location, bundle = first_usable(survey, settings.model)
     first = _FirstTile(group, tile, bands_for(tile, bundle.manifest))
     tiny = _is_tiny(survey, first)
-    model = Model.of(canonical(location), device=settings.device, exact=tiny)
+    screen = settings.screen and not tiny
+    model = Model.of(canonical(location), device=settings.device, exact=tiny, screen=screen)
+    screening = filter(None, [model.screen_fingerprint])
     planner = Planner(survey.rules, bundle.manifest, settings.block_px, survey.catalog_fingerprint)
     job = Job(
         run=Folder(settings.out),
         model=model,
-        scoring=fingerprint(model.fingerprint, bundle.manifest.checksums.get("trained_on")),
+        scoring=fingerprint(
+            model.fingerprint, bundle.manifest.checksums.get("trained_on"), *screening
+        ),
         score=settings.until != "stamps",
         keep=settings.keep,
         # Twice the loosest rate, because candidates are not spread evenly over the units.
@@ -97,6 +101,7 @@ def prepare(settings: SearchSettings, ranking: RankSettings) -> Prepared:
         notes=describe_choice(bundle.manifest, first.choice) + _ignored(survey),
         groups={safe_name(group.name): planner.fingerprint(group) for group in survey.groups},
         scoring=job.scoring,
+        screened=bool(model.screen_fingerprint),
     )
     return Prepared(survey, planner, job, record, first, tiny)
 

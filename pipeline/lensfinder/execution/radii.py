@@ -37,8 +37,7 @@ def fill_radii(run: Run, candidates: pa.Table, runner: Runner | None = None) -> 
             if len(missing := np.setdiff1d(rows[where], _stored(run, source.unit)["row"]))
         )
         if (first := next(requests, None)) is not None:
-            run.bundle()
-            model = Model.of(run.record.model.location, device=run.record.settings["device"])
+            model = Model.of(run.model_location(), device=run.record.settings["device"])
             task = functools.partial(_measure, model=model)
             todo = (request for part in ([first], requests) for request in part)
             for _ in (runner or InlineRunner()).map(task, todo, prefer="gpu"):

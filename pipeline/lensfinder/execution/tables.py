@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from lensfinder.execution.models import SCORE_SCHEMA, Model
+from lensfinder.execution.models import Model
 from lensfinder.flags import Flag
 from lensfinder_core.sky import ARCSEC, positions, vectors
 
@@ -35,20 +35,19 @@ def with_quality(found: pa.Table, parts: list[pa.Table]) -> pa.Table:
     )
 
 
-def score_table(objects: pa.Table, parts: list[pa.Table], model: Model) -> pa.Table:
+def score_table(objects: pa.Table, scored: pa.Table, model: Model) -> pa.Table:
     """Scores, empty for dropped objects, and the objects' flags with those that the model adds."""
     rows = rows_to_cut(objects)
     kept = objects["dropped"].is_null().to_numpy()[rows]
-    usable = pa.concat_tables([SCORE_SCHEMA.empty_table(), *parts]).filter(kept)
-    scores = spread(usable, rows[kept], len(objects))
-    flags = objects["flags"].to_numpy().copy()
+    scores = spread(scored.filter(kept), rows[kept], len(objects))
+    flags = objects["flags"].to_numpy() | scores["flags"].fill_null(0).to_numpy()
     if len(trained_on := model.bundle.trained_on()):
         from scipy.spatial import KDTree
 
         here = np.nan_to_num(positions(objects))
         apart, _ = KDTree(vectors(*trained_on.T)).query(here)
         flags[apart <= TRAINED_ON_ARCSEC * ARCSEC] |= Flag.TRAINED_ON.value
-    return scores.append_column("flags", pa.array(flags))
+    return scores.drop_columns("flags").append_column("flags", pa.array(flags))
 
 
 def spread(table: pa.Table, rows: NDArray[np.int64], count: int) -> pa.Table:

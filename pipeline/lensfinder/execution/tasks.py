@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Generator, Sequence
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 
@@ -18,7 +19,7 @@ from lensfinder.execution.runners import stop_if_abandoned
 from lensfinder.execution.tables import rows_to_cut, score_table, with_quality
 from lensfinder.faults import TileError, blamed_on
 from lensfinder.storage.files import Folder, fingerprint, from_parquet
-from lensfinder.storage.stamps import Stamps, StampWriter, arrange_bands, shards
+from lensfinder.storage.stamps import StampWriter, shards
 from lensfinder.storage.units import (
     DAMAGE,
     FAILURE,
@@ -120,8 +121,8 @@ class _Work:
     def _score_stored(self, receipt: Receipt) -> int:
         objects, reader = self.store.read_table(receipt, "objects"), self.store.stamps(receipt)
         rows = rows_to_cut(objects)
-        parts = [self._score(reader.read(shard).pixels) for shard in shards(rows)] if reader else []
-        scores = score_table(objects, parts, self.job.model)
+        batches = (reader.read(shard).pixels for shard in shards(rows)) if reader else ()
+        scores = score_table(objects, self._score(batches), self.job.model)
         entry = self.store.write_table("scores", scores, self.scoring)
         self.store.commit(receipt, {"scores": entry})
         return receipt.counts.cut
@@ -131,20 +132,16 @@ class _Work:
         stop_if_abandoned()
         self.store.clear()
         rows, keep_all = rows_to_cut(found), self.job.keep == "all"
-        qualities, parts = [], []
-        with closing(self._cut(images, found, rows, write=keep_all)) as cuts:
-            for stamps, quality in cuts:
-                qualities.append(quality)
-                if self.job.score:
-                    parts.append(self._score(stamps.pixels))
+        qualities: list[pa.Table] = []
+        with closing(self._cut(images, found, rows, qualities, write=keep_all)) as batches:
+            scored = self._score(batches) if self.job.score else deque(batches, maxlen=0)
         objects = with_quality(found, qualities)
         tables: dict[TableName, Entry] = {}
         if self.job.score:
-            scores = score_table(objects, parts, self.job.model)
+            scores = score_table(objects, scored, self.job.model)
             tables["scores"] = self.store.write_table("scores", scores, self.scoring)
             if not keep_all:
-                for _ in self._cut(images, found, self._best(scores, rows), write=True):
-                    pass
+                deque(self._cut(images, found, self._best(scores, rows), [], write=True), maxlen=0)
         self._commit(images, objects, tables)
         return len(rows)
 
@@ -161,9 +158,18 @@ class _Work:
             return images, find_objects(images, layout.rules, listed)
 
     def _cut(
-        self, images: BlockImages, objects: pa.Table, rows: NDArray[np.int64], *, write: bool
-    ) -> Generator[tuple[Stamps, pa.Table], None, None]:
-        """A shard at a time, so that stamps are scored while they are still in memory."""
+        self,
+        images: BlockImages,
+        objects: pa.Table,
+        rows: NDArray[np.int64],
+        qualities: list[pa.Table],
+        *,
+        write: bool,
+    ) -> Generator[NDArray[np.float32], None, None]:
+        """A shard at a time, so that stamps are scored while they are still in memory.
+
+        What cutting shows about them is added to `qualities`.
+        """
         layout, writer = self.unit.layout, None
         if write and len(rows):
             writer = StampWriter(
@@ -179,17 +185,21 @@ class _Work:
                 stop_if_abandoned()
                 if writer:
                     writer.append(stamps)
-                yield stamps, quality
+                qualities.append(quality)
+                yield stamps.pixels
             if writer:
                 writer.close()
         finally:
             if writer:
                 writer.stop()
 
-    def _score(self, pixels: NDArray[np.float32]) -> pa.Table:
-        stop_if_abandoned()
-        model, present = self.job.model, tuple(self.unit.layout.choice.used)
-        return model.score(arrange_bands(pixels, present, model.bundle.manifest.bands))
+    def _score(self, batches: Iterable[NDArray[np.float32]]) -> pa.Table:
+        def while_wanted() -> Iterator[NDArray[np.float32]]:
+            for pixels in batches:
+                stop_if_abandoned()
+                yield pixels
+
+        return self.job.model.score(while_wanted(), tuple(self.unit.layout.choice.used))
 
     def _best(self, scores: pa.Table, rows: NDArray[np.int64]) -> NDArray[np.int64]:
         count = FEWEST_KEPT + math.ceil(self.job.keep_fraction * len(rows))

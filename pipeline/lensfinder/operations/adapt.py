@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from lensfinder.adaptation import card, tuning
-from lensfinder.adaptation.examples import choose_hosts
+from lensfinder.adaptation.examples import choose_hosts, favour_early_types
 from lensfinder.adaptation.fields import Sample, measure
 from lensfinder.adaptation.rebanding import Draft, in_bands
 from lensfinder.adaptation.regions import divide
@@ -20,9 +20,10 @@ from lensfinder.errors import InputError
 from lensfinder.execution.clusters import Device, resolve_device
 from lensfinder.faults import storage_faults
 from lensfinder.shipped.cards import CARD
-from lensfinder.storage.bundles import Arrays, Bundle, save_bundle
+from lensfinder.storage.bundles import Arrays, Bundle, null_key, save_bundle
 from lensfinder.storage.files import Folder, Location
 from lensfinder.storage.run import Run
+from lensfinder.training.designs import SMALL
 from lensfinder_core.committee import Committee
 from lensfinder_core.cutting import Floats
 
@@ -57,12 +58,21 @@ def adapt(
         run, folder, where = Run.open(run), Folder(out), resolve_device(device)
         _require_empty(folder)
         base = run.bundle()
+        _require_compact(base)
         wanted = settings.bands or base.manifest.bands
-        sample = measure(run, divide(run, seed), wanted, psf_fwhm)
+        sample = favour_early_types(measure(run, divide(run, seed), wanted, psf_fwhm), base)
         for line in card.condition_lines(card.conditions(sample)):
             log.info("%s", line)
         record = _adapt(base, in_bands(base, wanted, sample), sample, settings, folder, where)
     return Table(record["trial"], meta={"verdict": record["verdict"]})
+
+
+def _require_compact(base: Bundle) -> None:
+    if others := {spec.architecture for spec in base.manifest.committee} - set(SMALL):
+        raise InputError(
+            f"The run was scored by {', '.join(sorted(others))} networks, and adapt fine-tunes "
+            f"only {', '.join(SMALL)}. Search with a shipped model first."
+        )
 
 
 def _require_empty(folder: Folder) -> None:
@@ -84,6 +94,8 @@ def _adapt(
     new = Contender(Committee(draft.committee, base.scheme(), device=device), draft.manifest.bands)
     trial = hold_trial(sample, old, new, settings.examples // 4, settings.seed)
     held_out = tuning.simulated_scores(new.committee, new.bands, sample, settings)
+    null = held_out[null_key(sample.bands)]
+    draft = tuning.refit_screen(base, draft, new.committee, null, sample, settings)
     with tempfile.TemporaryDirectory() as scratch:
         interim = save_bundle(scratch, draft.manifest, regressors=draft.regressors)
         draft, radii = tuning.adapt_radii(interim, draft, sample, settings.seed, device)
@@ -100,12 +112,17 @@ def _adapt(
         "verdict": verdict(trial),
         "radii": radii,
     }
-    _save(out, draft, record, held_out, np.concatenate([base.trained_on(), positions]))
+    _save(out, base, draft, record, held_out, np.concatenate([base.trained_on(), positions]))
     return record
 
 
 def _save(
-    out: Folder, draft: Draft, record: dict[str, Any], held_out: Arrays, trained_on: Floats
+    out: Folder,
+    base: Bundle,
+    draft: Draft,
+    record: dict[str, Any],
+    held_out: Arrays,
+    trained_on: Floats,
 ) -> None:
     update = {
         "name": out.path.rpartition("/")[2],
@@ -120,6 +137,7 @@ def _save(
         manifest,
         committee=draft.committee,
         regressors=draft.regressors,
+        screen=base.networks("screen"),
         held_out=held_out,
         trained_on=np.unique(trained_on, axis=0),
     )

@@ -69,8 +69,7 @@ def completeness(
     run = Run.open(run)
     with storage_faults(), locked(run.folder):
         read_selection(run)
-        run.bundle()
-        model = Model.of(run.record.model.location, device=device)
+        model = Model.of(run.model_location(), device=device, screen=run.record.screened)
         test = Injection(model, run.record.listed is not None, seed, psf_fwhm)
         patches = list(plan_patches(run, count, seed))
         with open_runner(

@@ -96,7 +96,7 @@ def _scored(cutouts: list[CutoutFile], model: Model) -> Iterator[pa.Table]:
         (usable,) = measure_noise(batch.pixels)[1].nonzero()
         pixels, count = batch.pixels[usable], len(batch.rows)
         scores, radii = (
-            spread(part, usable, count) for part in (model.score(pixels), model.radii(pixels))
+            spread(part, usable, count) for part in (model.score([pixels]), model.radii(pixels))
         )
         table = with_radii(batch.rows, radii)
         for name in ("score", "probability", "score_spread"):

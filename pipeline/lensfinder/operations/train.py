@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Sequence
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Literal, NamedTuple, Unpack
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Unpack
 
 import numpy as np
 import psutil
@@ -19,7 +19,15 @@ from lensfinder.faults import storage_faults
 from lensfinder.operations.models import models
 from lensfinder.shipped import cards, regressors
 from lensfinder.shipped.sources import Batches, describe_set, from_labelled, from_simulator
-from lensfinder.storage.bundles import Arrays, Bundle, Manifest, Network, load_bundle, save_bundle
+from lensfinder.storage.bundles import (
+    Bundle,
+    Manifest,
+    Network,
+    ScreenRecord,
+    load_bundle,
+    null_key,
+    save_bundle,
+)
 from lensfinder.storage.files import Folder, Location, absolute, fingerprint
 from lensfinder.surveys.options import Reading
 from lensfinder.training import curves, model_folder, origins, rounds
@@ -27,9 +35,9 @@ from lensfinder.training.committee import train_members
 from lensfinder.training.designs import design
 from lensfinder.training.member import split
 from lensfinder.training.settings import InstrumentName, RecipeName, TrainSettings
-from lensfinder_core import STAMP_PX
+from lensfinder_core import STAMP_PX, distilling
 from lensfinder_core.committee import Committee
-from lensfinder_core.ensemble import Recipe
+from lensfinder_core.ensemble import Recipe, Source
 from lensfinder_core.held_out import Bands, score_batches, usual_band_sets
 from lensfinder_core.members.recipe import MemberRecipe
 from lensfinder_core.schemes import SCHEMES
@@ -96,6 +104,8 @@ class _Trained(NamedTuple):
     members: list[nn.Module]
     held_out: Batches
     band_sets: list[Bands]
+    lessons: tuple[Source, Recipe] | None = None
+    """Where unlimited fresh stamps come from, which a screening network needs."""
 
 
 def _committee(folder: Folder, settings: TrainSettings, client: Client | None) -> Bundle:
@@ -123,12 +133,7 @@ def _committee(folder: Folder, settings: TrainSettings, client: Client | None) -
         count = 1 if isinstance(recipe, Recipe) else recipe.members
         curves.write_curves(folder, [curves.read_curve(work, member) for member in range(count)])
         update = {"recipe": made_by | {"fingerprint": mark, "command": settings.command()}}
-        bundle = save_bundle(
-            folder.url,
-            trained.manifest.model_copy(update=update),
-            committee=trained.members,
-            held_out=_score_held_out(trained, device),
-        )
+        bundle = _finish(folder, trained, update, device)
     cards.write_card(bundle)
     model_folder.tidy(folder)
     return bundle
@@ -143,8 +148,10 @@ def _in_rounds(
     mark: str,
     device: str,
 ) -> _Trained:
+    lessons = None
     if settings.instrument and settings.instrument in INSTRUMENTS:
         material = from_simulator(settings.instrument, recipe, device)
+        lessons = material.source, recipe
     else:
         material = from_labelled(origin.open(work), recipe)
     bands = material.manifest.bands
@@ -152,7 +159,7 @@ def _in_rounds(
     members = rounds.run_rounds(folder, work, recipe, material, mark, device)
     spec = Network(architecture=recipe.architecture, options=recipe.options(len(bands)))
     manifest = material.manifest.model_copy(update={"committee": (spec,) * recipe.members})
-    return _Trained(manifest, members, material.held_out(), usual_band_sets(bands))
+    return _Trained(manifest, members, material.held_out(), usual_band_sets(bands), lessons)
 
 
 def _independently(
@@ -189,8 +196,25 @@ def _check_memory(recipe: Recipe | MemberRecipe, stamps: int, bands: int) -> Non
         )
 
 
-def _score_held_out(trained: _Trained, device: str) -> Arrays:
+def _finish(folder: Folder, trained: _Trained, update: dict[str, Any], device: str) -> Bundle:
+    """Save the members with their held-out scores and, if it can be had, a screening network."""
     log.info("Scoring held-out stamps.")
+    bands, screen = trained.manifest.bands, None
     committee = Committee(trained.members, SCHEMES[trained.manifest.preprocessing], device=device)
-    scored = score_batches(committee, trained.held_out, trained.manifest.bands, trained.band_sets)
-    return cards.held_out_arrays(*scored)
+    scored = score_batches(committee, trained.held_out, bands, trained.band_sets)
+    held_out = cards.held_out_arrays(*scored)
+    if trained.lessons:
+        log.info("Training the screening network.")
+        null = held_out[null_key(bands)]
+        screen = distilling.distil(committee, *trained.lessons, null, len(bands), device=device)
+    if screen:
+        spec = Network(architecture=distilling.ARCHITECTURE, options=distilling.OPTIONS)
+        record = ScreenRecord(network=spec, cut=screen.cut, guards_above=screen.guards_above)
+        update = update | {"screen": record}
+    return save_bundle(
+        folder.url,
+        trained.manifest.model_copy(update=update),
+        committee=trained.members,
+        screen=[screen.network] if screen else None,
+        held_out=held_out,
+    )

@@ -11,6 +11,7 @@ import pyarrow as pa
 from numpy.typing import ArrayLike, NDArray
 
 from lensfinder.errors import InputError
+from lensfinder.selection.audit import check_screen, screen_notes
 from lensfinder.selection.census import Census, take_census
 from lensfinder.selection.known import KnownLenses
 from lensfinder.selection.nulls import DEFAULT_RATES, NAMED_NULLS, Null, choose_null
@@ -74,7 +75,8 @@ class _Selector:
         """The selection, the objects that it was made from, and the leader of each."""
         null, top = self.null, self.settings.top
         cuts = thresholds.cuts_at_rates(null.scores, null.record.size, null.rates(self.settings))
-        notes = self._notes(cuts)
+        screen = check_screen(self.run, cuts)
+        notes = self._notes(cuts) + screen_notes(screen, self.census.size)
         floor = -np.inf if top and not self.settings.fpr else cuts[0].threshold
         fell_back = null.record.kind == "simulated" and self.settings.null is None
         if fell_back and self.census.size and not count_at_least(self.census, [floor])[0]:
@@ -100,6 +102,7 @@ class _Selector:
             known=self._fates(objects, leader, len(rows)),
             graded_lenses=self.graded,
             distributions=self._distributions(),
+            screen=screen,
             scores_fingerprint=scores_fingerprint(self.run),
         )
         return Selection(ranking, rows), objects, leader

@@ -172,5 +172,5 @@ def _scores(
         pixels = arrange_bands(stamps.pixels, tuple(images.bands), model.bundle.manifest.bands)
         dropped[rows] = quality["dropped"].to_pylist()
         usable = quality["dropped"].is_null().to_numpy()
-        scores[rows] = np.where(usable, model.score(pixels)["score"].to_numpy(), np.nan)
+        scores[rows] = np.where(usable, model.score([pixels])["score"].to_numpy(), np.nan)
     return scores, dropped

@@ -18,13 +18,16 @@ from lensfinder.records import Record
 from lensfinder.storage.files import Folder, Location, absolute, checksum, fingerprint, redact
 
 if TYPE_CHECKING:
-    from torch import nn
+    from torch import Tensor, nn
 
     from lensfinder_core.preprocessing import Scheme
 
 SHIPPED = ("space", "ground")
 MANIFEST = "manifest.json"
-Part = Literal["committee", "regressors"]
+# Runs that these scored need them still, for their simulated null, radii and injections.
+EARLIER = {"space": ("space-0.1",), "ground": ("ground-0.1",)}
+NAMED = (*SHIPPED, *(name for names in EARLIER.values() for name in names))
+Part = Literal["committee", "regressors", "screen"]
 Arrays = Mapping[str, NDArray[Any]]
 
 
@@ -33,6 +36,15 @@ class Network(Record):
 
     architecture: str
     options: dict[str, Any] = {}
+
+
+class ScreenRecord(Record):
+    network: Network
+    preprocessing: Literal["glance-1"] = "glance-1"
+    cut: float
+    """Stamps with a lower logit are stopped."""
+    guards_above: float
+    """The committee's score from which the cut was set to lose few lenses."""
 
 
 class Manifest(Record):
@@ -48,13 +60,19 @@ class Manifest(Record):
     committee: tuple[Network, ...]
     regressors: tuple[Network, ...] = ()
     radius_calibration: dict[str, Any] = {}
+    screen: ScreenRecord | None = None
     recipe: dict[str, Any] = {}
     checksums: dict[str, str] = {}
 
     def fingerprint(self, part: Part = "committee") -> str:
         """Changes whenever the results of `part` would."""
-        calibration = self.radius_calibration if part == "regressors" else None
-        return fingerprint(self.checksums.get(part), self.preprocessing, calibration)
+        terms = {"regressors": self.radius_calibration, "screen": self.screen and self.screen.cut}
+        return fingerprint(self.checksums.get(part), self.preprocessing, terms.get(part))
+
+    def specs(self, part: Part) -> tuple[Network, ...]:
+        if part == "screen":
+            return (self.screen.network,) if self.screen else ()
+        return self.committee if part == "committee" else self.regressors
 
 
 def null_key(bands: Sequence[str]) -> str:
@@ -102,7 +120,7 @@ class Bundle:
         self.scheme()
         weights = self.arrays(part)
         networks = []
-        for index, spec in enumerate(getattr(self.manifest, part)):
+        for index, spec in enumerate(self.manifest.specs(part)):
             try:
                 network = architectures.build(spec.architecture, spec.options)
                 network.load_state_dict(
@@ -139,12 +157,12 @@ def shipped_folder(name: str) -> Path:
 
 def canonical(model: Location) -> str:
     """A name for `model` that means the same on another worker and from another folder."""
-    return str(model) if model in SHIPPED else absolute(model)
+    return str(model) if model in NAMED else absolute(model)
 
 
 def load_bundle(model: Location) -> Bundle:
     """Open a shipped bundle by name, or any other by its folder."""
-    folder = Folder(shipped_folder(str(model)) if model in SHIPPED else model)
+    folder = Folder(shipped_folder(str(model)) if model in NAMED else model)
     data = folder.read_if_present(MANIFEST)
     if data is None:
         raise InputError(
@@ -163,6 +181,7 @@ def save_bundle(
     *,
     committee: Sequence[nn.Module] | None = None,
     regressors: Sequence[nn.Module] | None = None,
+    screen: Sequence[nn.Module] | None = None,
     held_out: Arrays | None = None,
     trained_on: NDArray[np.float64] | None = None,
     base: Bundle | None = None,
@@ -174,6 +193,7 @@ def save_bundle(
     files: dict[str, Arrays | None] = {
         "committee": _weights(committee),
         "regressors": _weights(regressors),
+        "screen": _weights(screen) if manifest.screen else {},
         "held_out": held_out,
         "trained_on": None if trained_on is None else {"positions": trained_on},
     }
@@ -193,7 +213,13 @@ def _weights(networks: Sequence[nn.Module] | None) -> Arrays | None:
     if networks is None:
         return None
     return {
-        f"{index}.{key}": tensor.detach().cpu().numpy()
+        f"{index}.{key}": _smallest(tensor.detach().cpu())
         for index, network in enumerate(networks)
         for key, tensor in network.state_dict().items()
     }
+
+
+def _smallest(tensor: Tensor) -> NDArray[Any]:
+    """As float16 where that loses nothing."""
+    exact = tensor.is_floating_point() and bool((tensor.half() == tensor).all())
+    return (tensor.half() if exact else tensor).numpy()

@@ -96,6 +96,21 @@ class Distributions(Record):
     simulated: list[int]
 
 
+class ScreenLoss(Record):
+    rate: float
+    passing: int
+    """The audited objects that the committee would have passed."""
+    lost: float
+    """The estimated share of lenses that the screen cost, and its 95% interval's lower end."""
+    lost_low: float
+
+
+class ScreenCheck(Record):
+    stopped: int
+    audited: int
+    losses: list[ScreenLoss]
+
+
 class Ranking(Record):
     format_version: Literal[1] = 1
     null: NullRecord
@@ -110,6 +125,7 @@ class Ranking(Record):
     graded_lenses: list[str]
     """The ids that grades kept out of the survey null when this ranking was made."""
     distributions: Distributions
+    screen: ScreenCheck | None = None
     scores_fingerprint: str
     checksums: dict[str, str] = Field(default_factory=dict)
 

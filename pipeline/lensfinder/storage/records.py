@@ -29,6 +29,8 @@ class RunRecord(Record):
     """The key of each group of input files, and the fingerprint that its plan must have."""
     scoring: str
     """With a unit's own fingerprint, makes the one that its scores must have."""
+    screened: bool = False
+    """Whether the model's screening network was used."""
     listed: int | None = None
     """The rows of the user's catalog; None where objects were detected."""
     unmatched: tuple[str, ...] = ()

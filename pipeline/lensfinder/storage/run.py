@@ -11,7 +11,7 @@ import pyarrow as pa
 from pydantic import ValidationError
 
 from lensfinder.errors import DamagedRunError, InputError
-from lensfinder.storage.bundles import Bundle, load_bundle
+from lensfinder.storage.bundles import EARLIER, Bundle, load_bundle
 from lensfinder.storage.files import Folder, Location, fingerprint
 from lensfinder.storage.records import RUN_RECORD, GroupRecord, RunRecord, TileRecord
 from lensfinder.storage.units import FAILURE, Receipt, UnitFolder
@@ -88,13 +88,17 @@ class Run:
 
     def bundle(self) -> Bundle:
         """The model that scored this run."""
-        bundle = load_bundle(self.record.model.location)
-        if bundle.fingerprint() != self.record.model.fingerprint:
-            raise InputError(
-                f"The model {self.record.model.location} has changed since {self.folder} was "
-                "scored. Run the search again; it reuses the stamps."
-            )
-        return bundle
+        return load_bundle(self.model_location())
+
+    def model_location(self) -> str:
+        model = self.record.model
+        for location in (model.location, *EARLIER.get(model.location, ())):
+            if load_bundle(location).fingerprint() == model.fingerprint:
+                return location
+        raise InputError(
+            f"The model {model.location} has changed since {self.folder} was scored. "
+            "Run the search again; it reuses the stamps."
+        )
 
     def unit(self, name: str) -> UnitFolder:
         return UnitFolder(self.folder / f"units/{name}")

@@ -13,6 +13,7 @@ from lensfinder.execution.clusters import open_runner
 from lensfinder.execution.models import Model
 from lensfinder.storage.bundles import load_bundle
 from lensfinder_core.committee import Committee
+from lensfinder_core.preprocessing import preprocess
 from tests import disturbances
 from tests.searching import scores_by_id
 from tests.services import HOST, listening_hosts
@@ -74,7 +75,7 @@ def test_gpus_that_cannot_be_given_are_refused(monkeypatch, workers, cause):
 
 
 def test_running_out_of_memory_shrinks_the_batch(survey, monkeypatch):
-    committee = Committee(load_bundle(survey.model).networks(), exact_above=-np.inf)
+    committee = Committee(load_bundle(survey.model).networks(), preprocess, exact_above=-np.inf)
     expected, forward = committee.score(stamps(20)).score, committee._forward
 
     def small_device(batch, dtype):
@@ -104,7 +105,9 @@ def test_auto_puts_the_committee_of_each_worker_on_a_gpu(survey):
 
 @pytest.mark.gpu
 def test_a_full_gpu_shrinks_the_batch(survey):
-    committee = Committee(load_bundle(survey.model).networks(), device="cuda", exact_above=-np.inf)
+    committee = Committee(
+        load_bundle(survey.model).networks(), preprocess, device="cuda", exact_above=-np.inf
+    )
     pixels = stamps(4096)
     expected = committee.score(pixels).score
     torch.cuda.empty_cache()

@@ -1,0 +1,93 @@
+"""Teach a screening network to tell which stamps a committee would give a fair score."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import nn
+
+from lensfinder_core import glance, nets
+from lensfinder_core.committee import Committee
+from lensfinder_core.ensemble import Recipe, Source, in_half_precision
+from lensfinder_core.screening import Screen
+from lensfinder_core.training import Batch, Pool, fit
+
+ARCHITECTURE = "polar"
+OPTIONS = {"channels": glance.CHANNELS, "widths": [32, 48, 96]}
+# The screen is for scores above those of all but this share of simulated non-lenses. Impostors are
+# so common among those that a real survey's best 1% begins higher.
+GUARDED_RATE = 0.1
+# The share of simulated lenses with such scores that the cut stops.
+MOST_LOST = 0.004
+FEWEST_LENSES = 1000
+
+_STAMPS_IN_ROUNDS = 3.0
+_CALIBRATION_IN_ROUNDS = 0.4
+_STEPS_IN_ROUNDS = 2.5
+_SOFTNESS = 1.0
+
+
+@dataclass(frozen=True)
+class Distilled:
+    """`guards_above` is the committee's score from which the cut stops few lenses."""
+
+    network: nn.Module
+    cut: float
+    guards_above: float
+
+
+def distil(
+    committee: Committee,
+    source: Source,
+    recipe: Recipe,
+    null: NDArray[np.float32],
+    bands: int,
+    *,
+    device: str = "cpu",
+) -> Distilled | None:
+    """Train on two further rounds of `source`. None if they hold too few lenses to fix a cut."""
+    guarded = guarded_score(null)
+    calibration = int(_CALIBRATION_IN_ROUNDS * recipe.stamps)
+    if calibration < 2 * FEWEST_LENSES:
+        return None
+    count, scores = int(_STAMPS_IN_ROUNDS * recipe.stamps), list[NDArray[np.float32]]()
+    taught = _scored(committee, source(recipe.rounds, count), scores)
+    pool = Pool.collect(taught, count, bands, glance.glance)
+    above = torch.from_numpy(np.concatenate(scores) - guarded)
+    with torch.random.fork_rng([]):
+        torch.manual_seed(recipe.seed)
+        network = nets.build(ARCHITECTURE, **OPTIONS)
+    steps = int(_STEPS_IN_ROUNDS * recipe.steps)
+    soft = replace(pool, labels=(above / _SOFTNESS).sigmoid())
+    fit(network, soft, steps=steps, batch_size=128, seed=recipe.seed, device=device)
+    in_half_precision(network)
+    fresh = source(recipe.rounds + 1, calibration)
+    lenses = (pixels.cpu().numpy()[truth["is_lens"]] for pixels, truth in fresh)
+    cut = highest_safe_cut(network, committee, lenses, guarded)
+    return Distilled(network, cut, guarded) if math.isfinite(cut) else None
+
+
+def guarded_score(null: NDArray[np.float32]) -> float:
+    return float(np.quantile(null, 1 - GUARDED_RATE))
+
+
+def highest_safe_cut(
+    network: nn.Module, committee: Committee, lenses: Iterable[NDArray[np.float32]], guarded: float
+) -> float:
+    """The cut that stops `MOST_LOST` of the lenses scored `guarded` or more; -inf if too few."""
+    screen = Screen(network, 0.0, device=str(committee.device))
+    logits = np.concatenate(
+        [screen.margins(x[committee.score(x).score >= guarded]) for x in lenses]
+    )
+    return float(np.quantile(logits, MOST_LOST)) if len(logits) >= FEWEST_LENSES else -math.inf
+
+
+def _scored(
+    committee: Committee, batches: Iterable[Batch], scores: list[NDArray[np.float32]]
+) -> Iterator[Batch]:
+    for pixels, truth in batches:
+        scores.append(committee.score(pixels.cpu().numpy()).score)
+        yield pixels, truth

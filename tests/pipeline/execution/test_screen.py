@@ -1,0 +1,91 @@
+import json
+
+import numpy as np
+import pyarrow as pa
+import pytest
+import torch
+
+import lensfinder
+from lensfinder.execution import preparing, stages
+from lensfinder.flags import Flag
+from lensfinder.storage.bundles import Network, ScreenRecord, load_bundle, save_bundle
+from lensfinder.storage.rankings import stored_ranking
+from lensfinder_core import distilling, nets, screening
+from lensfinder_core.glance import glance
+from tests.searching import untrained_model, write_tiles, written_at
+
+
+def objects(run):
+    return pa.concat_tables(run.scored()).sort_by("id")
+
+
+@pytest.fixture
+def search(tmp_path, monkeypatch):
+    """A search as if it were large, by a model whose screen stops half the objects at random."""
+    write_tiles(tmp_path / "tiles")
+    model = load_bundle(untrained_model(tmp_path / "model"))
+    run = lensfinder.search(tmp_path / "tiles", tmp_path / "run", model=tmp_path / "model")
+    pixels = run.stamps(objects(run)).pixels
+    torch.manual_seed(0)
+    network = nets.build(distilling.ARCHITECTURE, **distilling.OPTIONS)
+    with torch.no_grad():
+        for _ in range(40):
+            network(glance(torch.from_numpy(pixels[:16])))
+    cut = float(np.median(screening.Screen(network.eval(), 0.0).margins(pixels)))
+    spec = Network(architecture=distilling.ARCHITECTURE, options=distilling.OPTIONS)
+    update = {"screen": ScreenRecord(network=spec, cut=cut, guards_above=0)}
+    manifest = model.manifest.model_copy(update=update)
+    save_bundle(tmp_path / "model", manifest, screen=[network], base=model)
+    opened = stages.open_runner
+    monkeypatch.setattr(preparing, "TINY_PIXELS", 0)
+    monkeypatch.setattr(stages, "open_runner", lambda **how: opened(**how | {"tiny": True}))
+    monkeypatch.setattr(screening, "AUDIT_ONE_IN", 3)
+
+    def again(**options):
+        where = tmp_path / "tiles", tmp_path / "run"
+        return lensfinder.search(*where, model=tmp_path / "model", fpr=0.2, **options)
+
+    return again
+
+
+def test_stopped_objects_are_flagged_ranked_last_and_still_counted(search, tmp_path):
+    stamps = written_at(tmp_path / "run", "units/*/stamps.zarr/**/*")
+    run = search()
+    table, ranking = objects(run), stored_ranking(run)
+    stopped, scores = table["flags"].to_numpy() & Flag.SCREENED > 0, table["score"].to_numpy()
+    assert 0.4 < stopped.mean() < 0.6
+    assert scores[stopped].max() < scores[~stopped].min()
+    assert ranking.null.size == len(table)
+    assert ranking.screen.stopped == stopped.sum()
+    exported = lensfinder.export(run, out=tmp_path / "all.csv", all=True)
+    assert len(exported) == len(table)
+
+    run = search(screen=False)
+    whole = objects(run)
+    assert not (whole["flags"].to_numpy() & Flag.SCREENED).any()
+    np.testing.assert_array_equal(whole["score"].to_numpy()[~stopped], scores[~stopped])
+    assert stored_ranking(run).screen is None
+    assert written_at(tmp_path / "run", "units/*/stamps.zarr/**/*") == stamps
+
+
+def test_a_run_says_when_its_screen_loses_what_the_committee_would_pass(search, tmp_path):
+    ranking = stored_ranking(search())
+    (loss,) = ranking.screen.losses
+    assert 0.01 < loss.lost_low < loss.lost
+    assert loss.lost == pytest.approx(0.5, abs=0.2)
+    assert "--no-screen" in ranking.summary()[-1]
+    assert "--no-screen" in (tmp_path / "run/report.html").read_text()
+
+
+def test_a_run_scored_by_an_earlier_shipped_model_keeps_that_model(tmp_path):
+    write_tiles(tmp_path / "tiles", columns=((0, 300),))
+    lensfinder.search(tmp_path / "tiles", tmp_path / "run", model="ground-0.1", top=1)
+    path = tmp_path / "run/run.json"
+    record = json.loads(path.read_text())
+    record["model"]["location"] = "ground"
+    del record["screened"], record["model"]["manifest"]["screen"]
+    path.write_text(json.dumps(record))
+    candidates = lensfinder.rank(tmp_path / "run", top=4, null="simulated")
+    assert np.isfinite(candidates["theta_e_arcsec"]).all()
+    null = stored_ranking(lensfinder.Run.open(tmp_path / "run")).null
+    assert null.size == len(load_bundle("ground-0.1").null_scores(["r"]))
