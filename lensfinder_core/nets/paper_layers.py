@@ -177,4 +177,5 @@ class Summed(nn.Module):
     """Adds up each feature's orientations, which makes an equivariant map invariant."""
 
     def forward(self, maps: Tensor) -> Tensor:
-        return maps.unflatten(1, (ORIENTATIONS, -1)).sum(1) / math.sqrt(ORIENTATIONS)
+        total: Tensor = maps.unflatten(1, (ORIENTATIONS, -1)).sum(1)
+        return total / math.sqrt(ORIENTATIONS)

@@ -76,6 +76,13 @@ def test_the_scoring_path_equals_the_trained_network(trained, pixels, name):
     np.testing.assert_allclose(found.score, expected, atol=1e-4, rtol=1e-4)
 
 
+@pytest.mark.parametrize("name", ["residual", "views"])
+def test_the_quick_pass_follows_branching_networks(trained, pixels, name):
+    expected = trained[name](full_field(pixels))
+    found = Committee([trained[name]], full_field).score(pixels.numpy()).score
+    np.testing.assert_allclose(found, expected, atol=0.1 * expected.abs().max())
+
+
 def test_the_trained_invariant_network_is_blind_to_flips_and_turns(trained, pixels):
     every = torch.cat([orient(pixels[:1], g) for g in range(8)])
     committee = Committee([trained["invariant"]], full_field, exact_above=-math.inf)
