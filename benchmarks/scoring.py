@@ -1,90 +1,159 @@
-"""The scoring path against the same weights in eager float32, on one core.
+"""Scoring and a training step against the same networks in eager float32, on one core.
 
-python -m benchmarks.scoring
+python -m benchmarks.scoring [--only shipped,paper,training]
+
+To see the path of a CPU without bfloat16 and VNNI, limit the instruction set:
+ATEN_CPU_CAPABILITY=avx2 ONEDNN_MAX_CPU_ISA=AVX2 MKL_ENABLE_INSTRUCTIONS=AVX2 python -m ...
 """
 
 import argparse
+import copy
 import statistics
 import tempfile
 import time
 
-import numpy as np
 import pyarrow as pa
 import torch
+from torch import nn
+from torch.utils.flop_counter import FlopCounterMode
 
 import lensfinder
+from lensfinder.execution.memory import reuse_freed_memory
 from lensfinder.execution.models import Model
-from lensfinder.storage.bundles import SHIPPED, load_bundle
-from lensfinder_core.inference import fastest_dtype
-from lensfinder_core.preprocessing import preprocess
+from lensfinder.storage.bundles import SHIPPED
+from lensfinder_core import nets
+from lensfinder_core.committee import Committee
+from lensfinder_core.inference import fastest_dtype, optimise
+from lensfinder_core.integers import IntegerConv, has_integer_instructions
+from lensfinder_core.optimiser import Optimiser
+from lensfinder_core.polar import polar
+from lensfinder_core.preprocessing import full_field
 
 EAGER_BATCHES = (16, 32, 64)
+PAPER = {
+    "baseline": {"passes": 1},
+    "residual": {"passes": 1},
+    "views": {"passes": 1},
+    "invariant": {},
+}
+CPU = torch.device("cpu")
 
 
 def survey_stamps(name, count):
     """Stamps of the sources detected in a mock survey, so that as many are rescored as in use."""
     with tempfile.TemporaryDirectory() as folder:
         lensfinder.simulate(
-            f"{folder}/mock", kind="survey", instrument=name, tiles=count // 400 + 1
+            f"{folder}/mock", kind="survey", instrument=name, tiles=count // 400 + 1, workers=1
         )
-        run = lensfinder.search(f"{folder}/mock/tiles", f"{folder}/run", model=name)
+        run = lensfinder.search(f"{folder}/mock/tiles", f"{folder}/run", model=name, workers=1)
         return run.stamps(pa.concat_tables(run.scored(["unit", "row"]))[:count]).pixels
 
 
-def eager_float32(networks, batch_size):
+def eager_float32(networks, scheme, batch_size):
     @torch.inference_mode()
     def score(pixels):
         for batch in torch.from_numpy(pixels).split(batch_size):
-            images = preprocess(batch)
+            images = scheme(batch)
             torch.stack([network(images) for network in networks]).mean(0)
 
     return score
 
 
-def rates(scorers, pixels, repeats):
-    """Median stamps a second. The scorers take turns, so that drift hits them alike."""
-    seconds = {name: [] for name in scorers}
+def rates(workers, items, repeats):
+    """Median items a second. The workers take turns, so that drift hits them alike."""
+    seconds = {name: [] for name in workers}
     for _ in range(repeats + 1):
-        for name, score in scorers.items():
+        for name, work in workers.items():
             start = time.perf_counter()
-            score(pixels)
+            work(items)
             seconds[name].append(time.perf_counter() - start)
-    return {name: len(pixels) / statistics.median(times[1:]) for name, times in seconds.items()}
+    return {name: len(items) / statistics.median(times[1:]) for name, times in seconds.items()}
+
+
+def operations(networks, images):
+    with FlopCounterMode(display=False) as counter, torch.no_grad():
+        for network in networks:
+            network(images[:1])
+    return counter.get_total_flops()
+
+
+def peak(repeats):
+    """Operations a second of one wide convolution, in the numbers of the quick pass."""
+    conv, images = nn.Conv2d(256, 256, 3), torch.rand(8, 256, 26, 26)
+    count, dtype = operations([conv], images), fastest_dtype(CPU)
+    if has_integer_instructions():
+        quick, dtype = IntegerConv(conv, last=False), torch.uint8
+    else:
+        quick = optimise(nn.Sequential(conv), CPU, dtype)
+    images = (100 * images).to(dtype, memory_format=torch.channels_last)
+    return count * rates({"": quick}, images, 20 * repeats)[""]
+
+
+def compare(name, committee, networks, pixels, repeats):
+    eager = {size: eager_float32(networks, committee.scheme, size) for size in EAGER_BATCHES}
+    measured = rates(eager | {"fast": committee.score}, pixels, repeats)
+    fast, best = measured.pop("fast"), max(measured.values())
+    count = operations(networks, committee.scheme(torch.from_numpy(pixels[:1])))
+    print(
+        f"| {name} | {count / 1e6:,.0f} | {best:,.0f} | {fast:,.0f} | {fast / best:.1f}x "
+        f"| {fast * count / peak(repeats):.0%} |",
+        flush=True,
+    )
+
+
+def shipped(options):
+    """With preprocessing, and with the float32 pass over the best stamps."""
+    for name in SHIPPED:
+        model, pixels = Model.of(name, device="cpu"), survey_stamps(name, options.stamps)
+        compare(name, model.committee(), model.bundle.networks(), pixels, options.repeats)
+
+
+def paper(options):
+    """One network, one pass, and no second one in float32. Fresh weights cost what any do."""
+    pixels = torch.randn(options.stamps // 8, 1, 101, 101).numpy()
+    for name, how in PAPER.items():
+        network = nets.build(name, channels=1, **how).eval()
+        compare(name, Committee([network], full_field), [network], pixels, options.repeats)
+
+
+def stepper(network, *, fast):
+    network = copy.deepcopy(network).train()
+    optimiser, in_bf16 = Optimiser(network), fast and fastest_dtype(CPU) == torch.bfloat16
+    layout = torch.channels_last if fast else torch.contiguous_format
+
+    def step(images):
+        with torch.autocast("cpu", torch.bfloat16, enabled=in_bf16):
+            logits = network(images.contiguous(memory_format=layout))
+        logits.float().square().mean().backward()
+        optimiser.step(1e-4)
+
+    return step
+
+
+def training(options):
+    """Forward, backward and the same optimiser, on 64 stamps."""
+    pixels = torch.randn(64, 1, 101, 101)
+    for name, images in (("polar", polar(pixels)), ("baseline", full_field(pixels))):
+        network = nets.build(name, channels=images.shape[1])
+        steppers = {fast: stepper(network, fast=fast) for fast in (False, True)}
+        eager, fast = rates(steppers, images, 2 * options.repeats).values()
+        print(f"| training {name} | | {eager:,.0f} | {fast:,.0f} | {fast / eager:.1f}x | |")
 
 
 def main():
+    parts = {part.__name__: part for part in (shipped, paper, training)}
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", default=",".join(parts))
     parser.add_argument("--stamps", type=int, default=1024)
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
     torch.set_num_threads(1)
-    print(f"Fast type on this CPU: {fastest_dtype(torch.device('cpu'))}")
-    for name in SHIPPED:
-        bundle = load_bundle(name)
-        pixels = survey_stamps(name, options.stamps)
-        eager = {"as stored": bundle.networks()}
-        eager["with kernels expanded once"] = [n.expanded() for n in eager["as stored"]]
-        scorers = {
-            (form, size): eager_float32(networks, size)
-            for form, networks in eager.items()
-            for size in EAGER_BATCHES
-        }
-        fast = Model.of(name, device="cpu").committee()
-        measured = rates(scorers | {"fast": fast.score}, pixels, options.repeats)
-        print(f"{name}: {measured['fast']:,.0f} stamps/s")
-        for form in eager:
-            best, size = max((measured[form, size], size) for size in EAGER_BATCHES)
-            ratio = measured["fast"] / best
-            print(f"  {ratio:.2f}x eager float32 {form}: {best:,.0f}/s at its best batch, {size}")
-        quick = fast.score(pixels).score
-        exact = Model.of(name, device="cpu", exact=True).committee().score(pixels).score
-        top = len(pixels) // 100
-        same = np.argsort(-quick)[:top] == np.argsort(-exact)[:top]
-        print(
-            f"  {np.mean(quick == exact):.1%} were scored again in float32; the others differ from "
-            f"it by {np.std(quick - exact):.3f} (at most {np.abs(quick - exact).max():.2f}); "
-            f"{same.sum()} of the top {top} have the same rank"
-        )
+    reuse_freed_memory()
+    numbers = "int8" if has_integer_instructions() else fastest_dtype(CPU)
+    print(f"Quick pass in {numbers}, whose peak is {peak(options.repeats) / 1e9:,.0f} GOP/s.")
+    print("| networks | MFLOP | eager float32, stamps/s | ours | ratio | share of peak |")
+    for name in options.only.split(","):
+        parts[name](options)
 
 
 if __name__ == "__main__":

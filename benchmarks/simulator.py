@@ -14,7 +14,8 @@ from lensfinder_core.sim.instruments import INSTRUMENTS
 from lensfinder_core.sim.stamps import BATCH, Simulator
 from tests import reference_lenses as lenses
 
-COMPARED = 16
+# About as many lenses as one batch of the simulator holds.
+COMPARED = 48
 REFERENCE_SUPERSAMPLING = 9
 
 

@@ -38,7 +38,7 @@ def our_images(deflector, source, canvas=CANVAS, rays=RAYS_ACROSS):
     impact = torch.hypot(source.x, source.y)
     reach = 1.35 * deflector.theta_e_arcsec + impact + 4 * source.r_eff_arcsec
     x, y, step = ray_grid(deflector, reach, rays)
-    beta_x, beta_y = deflector.trace(x=x, y=y)
+    beta_x, beta_y = deflector.trace_grid(x=x, y=y)
     return canvas.rebin(source.brightness(x=beta_x, y=beta_y, step_arcsec=step), x=x, y=y)[:, 0]
 
 

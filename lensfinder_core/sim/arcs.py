@@ -57,7 +57,7 @@ def draw_arcs(draws: Draws, canvas: Canvas, deflector: Deflector, population: Po
         draws.uniform(0.35, 1.0),
         draws.angle(),
     )
-    beta_x, beta_y = deflector.trace(x=x, y=y)
+    beta_x, beta_y = deflector.trace_grid(x=x, y=y)
     smooth = source.brightness(x=beta_x, y=beta_y, step_arcsec=step)
     knots = _knots(draws, source, beta_x, beta_y, step, theta_e)
     layers = canvas.rebin(torch.cat([smooth, knots], 1), x=x, y=y)

@@ -34,12 +34,25 @@ class Deflector:
     def trace(self, *, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
         """The source-plane position seen at (x, y), relative to that behind the main mass."""
         x, y = x - self.x, y - self.y
+        return self._with_neighbour(x, y, *self._alone(x, y))
+
+    def trace_grid(self, *, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+        """`trace` for a `grid` of an even size. Half its rays mirror the others."""
+        x, y = x - self.x, y - self.y
+        halves = self._alone(x, y[:, :, : y.shape[2] // 2])
+        beta_x, beta_y = (torch.cat([h, h.flatten(2).flip(2).neg_().view_as(h)], 2) for h in halves)
+        return self._with_neighbour(x, y, beta_x, beta_y)
+
+    def _alone(self, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
         main_x, main_y = mass.sie_deflection(
             x=x, y=y, theta_e=self.theta_e_arcsec, axis_ratio=self.axis_ratio, angle=self.angle
         )
         shear_x, shear_y = mass.shear_deflection(x=x, y=y, gamma1=self.gamma1, gamma2=self.gamma2)
-        beta_x = main_x.add_(shear_x).neg_().add_(x)
-        beta_y = main_y.add_(shear_y).neg_().add_(y)
+        return main_x.add_(shear_x).neg_().add_(x), main_y.add_(shear_y).neg_().add_(y)
+
+    def _with_neighbour(
+        self, x: Tensor, y: Tensor, beta_x: Tensor, beta_y: Tensor
+    ) -> tuple[Tensor, Tensor]:
         if self.neighbour_theta_e_arcsec.any():
             here_x, here_y = self._neighbour(x, y)
             centre_x, centre_y = self._neighbour(0 * self.x, 0 * self.y)

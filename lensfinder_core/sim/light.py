@@ -10,8 +10,8 @@ def elliptical_radius2(*, x: Tensor, y: Tensor, axis_ratio: Tensor, angle: Tenso
     """The squared radius of the circle with the area of the isophote through (x, y)."""
     cos, sin = torch.cos(angle), torch.sin(angle)
     root = axis_ratio.sqrt()
-    along = x * (cos * root) + y * (sin * root)
-    across = y * (cos / root) - x * (sin / root)
+    along = torch.addcmul(x * (cos * root), y, sin * root)
+    across = torch.addcmul(y * (cos / root), x, -sin / root)
     return along.square_().addcmul_(across, across)
 
 

@@ -1,0 +1,106 @@
+"""What the screen and the quick pass cost in lenses, against the whole committee in float32.
+
+LENSFINDER_REAL_DATA=FOLDER python -m benchmarks.screen [--lenses 4000] [--non-lenses 20000]
+
+Simulated lenses are judged at the thresholds of the bundle's own null. Real ones are judged at
+those too, and at the score that 1% of all the detections in the KiDS field exceed.
+"""
+
+import argparse
+import os
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+import lensfinder
+from lensfinder.execution.models import Model
+from lensfinder.flags import Flag
+from lensfinder.selection.nulls import DEFAULT_RATES
+from lensfinder.storage.bundles import SHIPPED
+from lensfinder.surveys.cutouts import find_cutouts, read_cutouts
+from lensfinder_core.sim.instruments import INSTRUMENTS
+from lensfinder_core.sim.populations import Population
+from lensfinder_core.sim.stamps import Simulator
+
+SEED = 2999
+REAL_LENSES = {"space": "hst", "ground": "kids/candidates"}
+
+
+def both_ways(name, batches):
+    """The committee's float32 scores, a default search's scores, and which stamps it stopped."""
+    exact, usual = Model.of(name, exact=True), Model.of(name, screen=True)
+    pairs = [(exact.score([pixels]), usual.score([pixels])) for pixels in batches]
+    truth, found = (pa.concat_tables(column) for column in zip(*pairs, strict=True))
+    stopped = found["flags"].to_numpy() & Flag.SCREENED > 0
+    return truth["score"].to_numpy(), found["score"].to_numpy(), stopped
+
+
+def simulated(name, lens_fraction, count):
+    simulator = Simulator(INSTRUMENTS[name], Population(lens_fraction=lens_fraction), SEED)
+    return both_ways(name, (stamps.pixels.numpy() for stamps in simulator.batches(count, size=512)))
+
+
+def real_lenses(name, data):
+    manifest = Model.of(name).bundle.manifest
+    batches = read_cutouts(
+        find_cutouts(sorted((data / REAL_LENSES[name]).glob("*.fits"))),
+        model_bands=manifest.bands,
+        pixel_scale_arcsec=manifest.pixel_scale_arcsec,
+        pixel_scale_range_arcsec=manifest.pixel_scale_range_arcsec,
+    )
+    return both_ways(name, (batch.pixels for batch in batches))
+
+
+def real_field(data):
+    with tempfile.TemporaryDirectory() as folder:
+        run = lensfinder.search(data / "kids/field/field_r.fits.fz", folder, workers=1)
+        return both_ways("ground", [run.stamps(pa.concat_tables(run.scored())).pixels])
+
+
+def losses(label, lenses, thresholds):
+    scores, _, stopped = lenses
+    counts = [
+        f"{stopped[scores >= level].sum()} of {(scores >= level).sum():,} at {rate}"
+        for rate, level in thresholds.items()
+    ]
+    print(f"  {label}, stopped of those that pass: {'; '.join(counts)}", flush=True)
+
+
+def agreement(label, sample, top):
+    exact, found, stopped = sample
+    shared = np.intersect1d(np.argsort(-exact)[:top], np.argsort(-found)[:top])
+    print(
+        f"  {label}: {stopped.mean():.1%} of {len(exact):,} stopped, "
+        f"{np.mean(exact == found):.1%} scored again in float32, the other scores off by "
+        f"{np.std((found - exact)[~stopped & (exact != found)]):.2f}; "
+        f"{len(shared):,} of the top {top:,} shared"
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", default=",".join(SHIPPED))
+    parser.add_argument("--lenses", type=int, default=4000)
+    parser.add_argument("--non-lenses", type=int, default=20_000)
+    options = parser.parse_args()
+    data = os.environ.get("LENSFINDER_REAL_DATA")
+    for name in options.only.split(","):
+        bundle = Model.of(name).bundle
+        null = bundle.null_scores(bundle.manifest.bands)
+        thresholds = {f"{rate:g}": np.quantile(null, 1 - rate) for rate in DEFAULT_RATES}
+        print(f"{name}: guards scores from {bundle.manifest.screen.guards_above:.1f}")
+        losses("simulated lenses", simulated(name, 1, options.lenses), thresholds)
+        agreement("simulated survey", simulated(name, 0.005, options.non_lenses), 1000)
+        if data and name == "ground":
+            field = real_field(Path(data))
+            agreement("real KiDS field", field, len(field[0]) // 100)
+            level = np.quantile(field[0], 0.99)
+            thresholds[f"the field's 0.01 (score {level:.1f})"] = level
+        if data:
+            losses("real lenses", real_lenses(name, Path(data)), thresholds)
+
+
+if __name__ == "__main__":
+    main()
