@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, fx, nn
 from torch.nn.utils import fuse_conv_bn_eval
 
-from lensfinder_core.integers import IntegerConv, in_integers
+from lensfinder_core.integers import Halve, IntegerConv, in_integers
 
 _PIECE = 4
 
@@ -67,7 +67,7 @@ def _rewritten(plain: nn.Module, dtype: torch.dtype) -> nn.Module:
         elif isinstance(layer, nn.Conv2d):
             traced.set_submodule(str(node.target), _fuse(traced, node, layer, dtype))
         elif isinstance(layer, nn.MaxPool2d) and (layer.kernel_size, layer.stride) == (2, 2):
-            traced.set_submodule(str(node.target), _Halve())
+            traced.set_submodule(str(node.target), Halve())
         elif isinstance(layer, nn.AdaptiveMaxPool2d) and layer.output_size == 1:
             traced.set_submodule(str(node.target), _Highest())
     traced.recompile()
@@ -118,14 +118,6 @@ class _InPieces(nn.Module):
         return torch.cat([self.layers(piece) for piece in images.split(_PIECE)])
 
 
-class _Halve(nn.Module):
-    """A 2 x 2 max pool. PyTorch's own spends most of its time noting where each value was."""
-
-    def forward(self, maps: Tensor) -> Tensor:
-        rows = torch.maximum(maps[:, :, :-1:2], maps[:, :, 1::2])
-        return torch.maximum(rows[..., :-1:2], rows[..., 1::2])
-
-
 class _Highest(nn.Module):
     def forward(self, maps: Tensor) -> Tensor:
         return maps.amax((2, 3), keepdim=True)
@@ -162,7 +154,8 @@ class _PackedConv(nn.Module):
         self.packed: dict[torch.Size, Tensor] = {}
 
     def forward(self, images: Tensor) -> Any:
-        ops = torch.ops.mkldnn
+        # A chain of integer convolutions puts out float32.
+        ops, images = torch.ops.mkldnn, images.to(self.weight.dtype)
         if images.shape not in self.packed:
             self.packed[images.shape] = ops._reorder_convolution_weight(
                 self.weight, *self.geometry, images.shape

@@ -138,11 +138,11 @@ def _rescaled(conv: Any, in_step: Tensor | None, out_step: Tensor | None) -> Any
 
 
 class Halve(nn.Module):
-    """`MaxPool2d(2)` on maps of even size. PyTorch's own refuses large maps of bytes."""
+    """A 2 x 2 max pool. PyTorch's own is slow to note where each value was, and refuses bytes."""
 
     def forward(self, maps: Tensor) -> Tensor:
-        rows = torch.maximum(maps[:, :, ::2], maps[:, :, 1::2])
-        return torch.maximum(rows[..., ::2], rows[..., 1::2])
+        rows = torch.maximum(maps[:, :, :-1:2], maps[:, :, 1::2])
+        return torch.maximum(rows[..., :-1:2], rows[..., 1::2])
 
 
 class ToBytes(nn.Module):
