@@ -16,7 +16,10 @@ from typing import Any
 ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1")
 MODULES_VARIABLE = "LENSFINDER_PRELOAD"
 CUTTING = ("distributed", "lensfinder.execution.dask_runner", "lensfinder.execution.planning")
-SCORING = ("lensfinder_core.committee", "lensfinder_core.radii", "lensfinder.execution.radii")
+SCORING = (
+    *("lensfinder_core.committee", "lensfinder_core.screening", "lensfinder_core.radii"),
+    *("lensfinder.execution.radii", "zarr"),
+)
 
 # Python has one such server in a process, and no public way to ask after it or to stop it.
 _server: Any = vars(forkserver)["_forkserver"]

@@ -16,6 +16,7 @@ from zarr.codecs import Crc32cCodec
 from lensfinder.errors import InputError
 from lensfinder.storage.files import Folder, Location, fingerprint
 from lensfinder.storage.stamps import CHUNK_STAMPS
+from lensfinder.storage.zarr_stores import zarr_store
 from lensfinder_core import STAMP_PX
 
 if TYPE_CHECKING:
@@ -42,7 +43,7 @@ def write_labelled(
     pixel_scale_arcsec: float,
 ) -> dict[str, NDArray[Any]]:
     """Write batches of (pixels, truth), at most `count` stamps, to a new group; return truth."""
-    group = zarr.create_group(Folder(url).url)
+    group = zarr.create_group(zarr_store(url, read_only=False))
     stamp = (len(bands), STAMP_PX, STAMP_PX)
     pixels = group.create_array(
         "pixels",
@@ -83,7 +84,7 @@ def write_simulated(
 def is_whole(url: Location) -> bool:
     """Whether `write_labelled` has finished writing to `url`."""
     try:
-        return "bands" in zarr.open_group(Folder(url).url, mode="r").attrs
+        return "bands" in zarr.open_group(zarr_store(url), mode="r").attrs
     except FileNotFoundError:
         return False
 
@@ -103,7 +104,7 @@ class LabelledSet:
         folder = Folder(url)
         self.folder = folder / NAME if folder.exists(NAME) else folder
         try:
-            group = zarr.open_group(self.folder.url, mode="r")
+            group = zarr.open_group(zarr_store(self.folder.url), mode="r")
             arrays = dict(group.arrays())
             self._pixels, labels = arrays.pop("pixels"), np.asarray(arrays["is_lens"][:])
         except (FileNotFoundError, NotADirectoryError, KeyError, ValueError) as error:

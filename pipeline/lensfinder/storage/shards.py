@@ -1,9 +1,12 @@
-"""Shards in Zarr's `sharding_indexed` format, made in one pass over the pixels.
+"""Arrays in Zarr's format 3, with a CRC-32C after each chunk.
 
-Zarr's own writer copies a shard several times, which takes longer than to screen its stamps.
+Zarr reads them. Its own writer copies a shard several times, which takes longer than to screen its
+stamps, and asks the store several questions for each array, which takes longer than a small tile.
 """
 
-from collections.abc import Iterable, Iterator
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import google_crc32c
 import numpy as np
@@ -14,6 +17,50 @@ from lensfinder.storage.files import PAGE_BYTES
 Bytes = NDArray[np.uint8]
 _CRC_BYTES = 4
 _ABSENT = 2**64 - 1
+_BYTES, _CRC = {"name": "bytes", "configuration": {"endian": "little"}}, {"name": "crc32c"}
+ZSTD = {"name": "zstd", "configuration": {"level": 1, "checksum": False}}
+METADATA = "zarr.json"
+
+
+def group_metadata(attributes: dict[str, Any]) -> str:
+    return json.dumps({"zarr_format": 3, "node_type": "group", "attributes": attributes})
+
+
+def array_metadata(shape: Sequence[int], dtype: str, **changes: Any) -> dict[str, Any]:
+    """An array of one chunk."""
+    return {
+        "zarr_format": 3,
+        "node_type": "array",
+        "shape": shape,
+        "data_type": dtype,
+        "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": shape}},
+        # The usual separator would put each file in folders of its own, four deep.
+        "chunk_key_encoding": {"name": "default", "configuration": {"separator": "."}},
+        "fill_value": 0,
+        "codecs": [_BYTES, _CRC],
+    } | changes
+
+
+def sharding(
+    shard: Sequence[int], chunk: Sequence[int], *compressors: dict[str, Any]
+) -> dict[str, Any]:
+    """The changes to `array_metadata` for files that `pack_shard` makes."""
+    inner = {"chunk_shape": chunk, "codecs": [_BYTES, *compressors, _CRC]}
+    index = {"index_codecs": [_BYTES, _CRC], "index_location": "end"}
+    return {
+        "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": shard}},
+        "codecs": [{"name": "sharding_indexed", "configuration": inner | index}],
+    }
+
+
+def file_name(number: int, dimensions: int) -> str:
+    """Of the chunk or shard that is this far along the first axis."""
+    return f"c.{number}" + ".0" * (dimensions - 1)
+
+
+def pack_chunk(values: NDArray[Any]) -> bytes:
+    data = values.astype(values.dtype.newbyteorder("<")).tobytes()
+    return data + int(google_crc32c.value(data)).to_bytes(_CRC_BYTES, "little")
 
 
 def pack_shard(chunks: Iterable[Bytes | None], *, slots: int, most_bytes: int) -> memoryview:

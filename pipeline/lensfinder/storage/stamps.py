@@ -1,5 +1,6 @@
 """Stamps in Zarr: a group whose arrays all have one row for each stamp."""
 
+import json
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -7,14 +8,24 @@ from dataclasses import dataclass, fields
 from typing import Any, Self
 
 import numpy as np
-import zarr
 from numcodecs import Zstd
 from numpy.typing import NDArray
-from zarr.codecs import Crc32cCodec, ZstdCodec
 
 from lensfinder.errors import DamagedRunError
-from lensfinder.storage.files import Folder, storage_options, write_file
-from lensfinder.storage.shards import Bytes, pack_shard, whole_chunks
+from lensfinder.storage.files import Folder, write_file
+from lensfinder.storage.shards import (
+    METADATA,
+    ZSTD,
+    Bytes,
+    array_metadata,
+    file_name,
+    group_metadata,
+    pack_chunk,
+    pack_shard,
+    sharding,
+    whole_chunks,
+)
+from lensfinder.storage.zarr_stores import zarr_store
 from lensfinder_core import STAMP_PX
 
 # A shard is one file, written in one go; a chunk is the least that a reader must fetch.
@@ -24,8 +35,6 @@ CHUNK_STAMPS = 16
 _CHUNK_IMAGES = 4
 # Smaller files gain nothing from going past the page cache.
 _DIRECT_BYTES = 1 << 20
-# The usual keys would put each file in folders of its own, four deep.
-_FLAT_KEYS: Any = {"name": "default", "separator": "."}
 WCS_COLUMNS = ("ra", "dec", "crpix1", "crpix2", "cd1_1", "cd1_2", "cd2_1", "cd2_2")
 
 
@@ -70,35 +79,11 @@ class StampWriter:
     def __init__(
         self, folder: Folder, rows: NDArray[np.int64], bands: Sequence[str], **attributes: Any
     ) -> None:
-        self._group = zarr.create_group(
-            folder.url,
-            attributes={"format_version": 1, "bands": list(bands), "wcs": WCS_COLUMNS} | attributes,
-        )
+        self._attributes = {"format_version": 1, "bands": list(bands), "wcs": WCS_COLUMNS}
+        self._attributes |= attributes
+        self._stamp = (len(bands), STAMP_PX, STAMP_PX)
         self._chunk = max(_CHUNK_IMAGES // len(bands), 1)
         self._shard = min(SHARD_STAMPS, -(-len(rows) // CHUNK_STAMPS) * CHUNK_STAMPS)
-        stamp = (len(bands), STAMP_PX, STAMP_PX)
-        layout: dict[str, Any] = {
-            "shape": (len(rows), *stamp),
-            "chunks": (self._chunk, *stamp),
-            "chunk_key_encoding": _FLAT_KEYS,
-            "shards": (self._shard, *stamp),
-            "dimension_names": ("object", "band", "y", "x"),
-        }
-        # NaN is never stored, so a lost file cannot be read as blank sky.
-        self._group.create_array(
-            "pixels",
-            dtype="float32",
-            compressors=Crc32cCodec(),
-            fill_value=np.nan,
-            **layout,
-        )
-        self._group.create_array(
-            "valid",
-            dtype="bool",
-            compressors=(ZstdCodec(level=1), Crc32cCodec()),
-            fill_value=True,
-            **layout,
-        )
         self._folder, self._rows = folder, rows
         self._noise: list[NDArray[np.float32]] = []
         self._wcs: list[NDArray[np.float64]] = []
@@ -112,7 +97,8 @@ class StampWriter:
         shards = self._packed(stamps.pixels.astype("<f4", copy=False))
         self._wait()
         for name, data in shards.items():
-            url, cached = f"{self._folder.url}/{name}/c.{number}.0.0.0", len(data) < _DIRECT_BYTES
+            url = f"{self._folder.url}/{name}/{file_name(number, stamps.pixels.ndim)}"
+            cached = len(data) < _DIRECT_BYTES
             self._writing.append(self._thread.submit(write_file, url, data, cached=cached))
         self._noise.append(stamps.noise)
         self._wcs.append(stamps.wcs)
@@ -151,14 +137,23 @@ class StampWriter:
             "row": self._rows,
         }
         for name, data in columns.items():
-            self._group.create_array(
-                name,
-                data=data,
-                chunks=data.shape,
-                chunk_key_encoding=_FLAT_KEYS,
-                compressors=Crc32cCodec(),
-                config={"write_empty_chunks": True},
-            )
+            self._folder.write(f"{name}/{file_name(0, data.ndim)}", pack_chunk(data))
+        arrays = {n: array_metadata(data.shape, data.dtype.name) for n, data in columns.items()}
+        # NaN is never stored, so a lost file cannot be read as blank sky.
+        arrays["pixels"] = self._images("float32", "NaN")
+        arrays["valid"] = self._images("bool", True, ZSTD)
+        for name, metadata in arrays.items():
+            self._folder.write(f"{name}/{METADATA}", json.dumps(metadata))
+        self._folder.write(METADATA, group_metadata(self._attributes))
+
+    def _images(self, dtype: str, fill: object, *compressors: dict[str, Any]) -> dict[str, Any]:
+        return array_metadata(
+            (len(self._rows), *self._stamp),
+            dtype,
+            fill_value=fill,
+            dimension_names=("object", "band", "y", "x"),
+            **sharding((self._shard, *self._stamp), (self._chunk, *self._stamp), *compressors),
+        )
 
 
 class StampReader:
@@ -168,17 +163,14 @@ class StampReader:
     """
 
     def __init__(self, folder: Folder, sizes: dict[str, int]) -> None:
+        import zarr
+
         self._folder = folder
         with self._checked():
             if not folder.holds(sizes):
                 raise ValueError("a file is missing or has changed size")
             self._arrays = {
-                name: zarr.open_array(
-                    f"{folder.url}/{name}",
-                    mode="r",
-                    zarr_format=3,
-                    storage_options=storage_options(folder.url) or None,
-                )
+                name: zarr.open_array(zarr_store(f"{folder.url}/{name}"), mode="r", zarr_format=3)
                 for name in ("pixels", "valid", "noise", "wcs", "row")
             }
             self.rows, self._noise, self._wcs = (

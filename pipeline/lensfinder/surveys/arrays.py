@@ -11,6 +11,7 @@ import numpy as np
 
 from lensfinder.errors import InputError
 from lensfinder.storage.files import redact
+from lensfinder.storage.zarr_stores import zarr_store
 from lensfinder.surveys.columns import ID_NAMES
 from lensfinder.surveys.hdus import open_bytes, read_exactly
 from lensfinder.surveys.names import base_name
@@ -131,7 +132,7 @@ def _members(url: str) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
     else:
         import zarr
 
-        node = _opened(url, "Zarr", lambda: zarr.open(url, mode="r"))
+        node = _opened(url, "Zarr", lambda: zarr.open(zarr_store(url), mode="r"))
         arrays = dict(node.arrays()) if isinstance(node, zarr.Group) else {"pixels": node}
         yield arrays, dict(node.attrs)
 

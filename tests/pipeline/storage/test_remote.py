@@ -8,7 +8,7 @@ import lensfinder
 from lensfinder.errors import InputError, PassingError
 from tests import disturbances
 from tests.searching import scores_by_id
-from tests.services import HOST, S3_SECRET, WebServer, files_in, s3_server
+from tests.services import HOST, S3_SECRET, WebServer, files_in, run_to_end, s3_server
 
 PASSWORD = "for-the-archive-alone"
 
@@ -55,6 +55,15 @@ def test_everything_on_s3_gives_the_local_catalog(s3, survey, listed):
 
 def test_s3_going_away_blames_no_tile_and_loses_nothing(s3, survey):
     assert disturbances.s3_outage(survey, s3, "s3://survey/outage", after=45) > 0
+
+
+def test_labelled_stamps_on_s3_are_read_back_and_no_connection_is_left_open(s3, survey, tmp_path):
+    script = (
+        "import lensfinder; out = 's3://survey/set'; lensfinder.simulate(out, count=20, bands='r');"
+        f"print(len(lensfinder.score(out + '/stamps.zarr', model={str(survey.model)!r})))"
+    )
+    assert run_to_end("-c", script, log=tmp_path / "log") == 0
+    assert (tmp_path / "log").read_text() == "20\n"
 
 
 def test_a_missing_bucket_is_named(s3, survey):
