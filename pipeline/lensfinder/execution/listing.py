@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 import pyarrow as pa
 
 from lensfinder.errors import InputError
-from lensfinder.execution.planning import GroupPlan
+from lensfinder.execution.planning import GroupPlan, TileRows
 from lensfinder.execution.preflight import has_room, require_room
 from lensfinder.execution.preparing import Prepared
 from lensfinder.storage.files import checksum, safe_name, to_parquet
@@ -20,8 +20,7 @@ class Listing:
 
     def __init__(self, run: Run, prepared: Prepared) -> None:
         self.run, self._prepared = run, prepared
-        self.files: dict[str, dict[str, str]] = {}
-        """For each tile, the name in the run and the checksum of each file of its rows."""
+        self.tiles: dict[str, TileRows] = {}
         self._unmatched: list[str] = []
         self._listed = self._placed = 0
 
@@ -41,7 +40,7 @@ class Listing:
         del first
         for plan in divided:
             for layout in plan.layouts:
-                if layout.tile.name not in self.files:
+                if layout.tile.name not in self.tiles:
                     self._store(layout.tile.name, no_rows)
             yield plan
 
@@ -77,10 +76,11 @@ class Listing:
                 self._store(layout.tile.name, rows.drop_columns("row"))
 
     def _store(self, tile: str, rows: pa.Table) -> None:
-        files, data = self.files.setdefault(tile, {}), to_parquet(rows)
-        name = f"catalog/{safe_name(tile)}-{len(files)}.parquet"
+        own, data = self.tiles.setdefault(tile, TileRows()), to_parquet(rows)
+        name = f"catalog/{safe_name(tile)}-{len(own.files)}.parquet"
         self.run.folder.write(name, data)
-        files[name] = checksum(data)
+        own.files[name] = checksum(data)
+        own.count += len(rows)
         self._placed += len(rows)
 
     def _store_unmatched(self, batch: CatalogBatch) -> None:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from lensfinder.errors import InputError
 from lensfinder.execution.layout import TileLayout
@@ -23,9 +24,10 @@ from lensfinder.surveys import (
     describe,
     plan_blocks,
 )
+from lensfinder_core import STAMP_PX
 
-# Tiny files share a task, up to this much input or this many units.
-TASK_BYTES = 16e6
+# Tiny files share a task, up to this many pixels of tiles and stamps, or this many units.
+TASK_PIXELS = 4e6
 TASK_UNITS = 16
 
 
@@ -77,6 +79,14 @@ class Planner:
         )
 
 
+@dataclass
+class TileRows:
+    """A tile's part of the catalog: the checksums of its files, by their names in the run."""
+
+    files: dict[str, str] = field(default_factory=dict)
+    count: int = 0
+
+
 @dataclass(frozen=True)
 class GroupPlan:
     group: FileGroup
@@ -84,19 +94,18 @@ class GroupPlan:
     layouts: list[TileLayout]
     errors: dict[str, str]
 
-    def units(self, listed: dict[str, dict[str, str]] | None) -> list[Unit]:
-        """`listed` has, for each tile, the names and checksums of its catalog files."""
+    def units(self, listed: dict[str, TileRows] | None) -> list[Unit]:
         size_bytes = self.group.size_bytes / max(1, sum(len(t.blocks) for t in self.layouts))
         units = []
         for layout in self.layouts:
-            files = None if listed is None else listed[layout.tile.name]
-            contents = None if files is None else list(files.values())
-            for name in layout.blocks:
+            rows = None if listed is None else listed[layout.tile.name]
+            names, contents = (tuple(rows.files), [*rows.files.values()]) if rows else (None, None)
+            stamp_px = STAMP_PX**2 * rows.count / len(layout.blocks) if rows else 0
+            for name, block in layout.blocks.items():
                 alone = layout.only(name)
                 key = fingerprint(alone.fingerprint(), contents)
-                units.append(
-                    Unit(name, key, alone, size_bytes, None if files is None else (*files,))
-                )
+                pixels = (math.prod(block.shape) + stamp_px) * len(layout.choice.used)
+                units.append(Unit(name, key, alone, size_bytes, pixels, names))
         return units
 
     def save(self, run: Folder, units: list[Unit]) -> None:
@@ -155,7 +164,7 @@ def in_tasks(units: Iterable[Unit]) -> Iterator[list[Unit]]:
     batch: list[Unit] = []
     for unit in units:
         batch.append(unit)
-        if len(batch) == TASK_UNITS or sum(u.size_bytes for u in batch) >= TASK_BYTES:
+        if len(batch) == TASK_UNITS or sum(u.pixels for u in batch) >= TASK_PIXELS:
             yield batch
             batch = []
     if batch:

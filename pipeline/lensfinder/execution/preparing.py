@@ -24,6 +24,7 @@ from lensfinder.surveys.names import FITS_SUFFIX
 # Below these, starting workers takes longer than the work.
 TINY_PIXELS = 20e6
 TINY_CATALOG_BYTES = 200e3
+TINY_GROUPS = 50
 LIBRARIES = ("lensfinder", "torch", "numpy", "astropy", "sep", "zarr")
 
 
@@ -103,7 +104,7 @@ def prepare(settings: SearchSettings, ranking: RankSettings) -> Prepared:
         scoring=job.scoring,
         screened=bool(model.screen_fingerprint),
     )
-    return Prepared(survey, planner, job, record, first, tiny)
+    return Prepared(survey, planner, job, record, first, tiny and len(survey.groups) <= TINY_GROUPS)
 
 
 def _ignored(survey: Survey) -> tuple[str, ...]:

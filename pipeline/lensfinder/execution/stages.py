@@ -123,7 +123,7 @@ class Search:
         plans = map_batches(self.runner, planner.read_headers, batches, on_crash=on_crash)
         listing = Listing(self.run, self.prepared) if survey.catalogs else None
         for plan in listing.divide(plans) if listing else plans:
-            units = plan.units(listing.files if listing else None)
+            units = plan.units(listing.tiles if listing else None)
             plan.save(self.run.folder, units)
             progress.total_bytes -= 0 if units else plan.group.size_bytes
             yield from units

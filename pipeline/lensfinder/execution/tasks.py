@@ -55,7 +55,9 @@ class Unit:
     fingerprint: str
     layout: TileLayout
     size_bytes: float
-    """Its share of the input files, by which small units are batched and progress is measured."""
+    """Its share of the input files, by which progress is measured."""
+    pixels: float
+    """About how many it reads and cuts, by which small units are batched."""
     catalog: tuple[str, ...] | None = None
     """The files in the run that list its tile's objects; None to detect them."""
 
