@@ -7,10 +7,11 @@ PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 demo: install
 	$(BIN)/lensfinder demo --out demo
 
-test: .venv/.test
-	$(BIN)/python -m pytest
+# A file's tests share servers, so they stay together, and the slow files are early in the order.
+test: .venv/.developing
+	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
-lint: .venv/.lint
+lint: .venv/.developing
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -25,6 +26,6 @@ $(BIN)/python:
 	$(PIP) --editable .
 	touch $@
 
-.venv/.test .venv/.lint: .venv/.%: pyproject.toml constraints.txt | $(BIN)/python
-	$(PIP) --editable '.[$*]'
+.venv/.developing: pyproject.toml constraints.txt | $(BIN)/python
+	$(PIP) --editable '.[test,lint]'
 	touch $@ .venv/.installed

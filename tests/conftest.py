@@ -10,6 +10,9 @@ os.environ.update(
     PREFECT_TELEMETRY_ENABLE_RESOURCE_METRICS="false",
     AWS_EC2_METADATA_DISABLED="true",
 )
+if "PYTEST_XDIST_WORKER" in os.environ:
+    # Each process has one core to itself.
+    os.environ["OMP_NUM_THREADS"] = "1"
 
 
 def pytest_runtest_setup(item):

@@ -61,7 +61,7 @@ def test_every_format_gives_the_same_rows(tmp_path, name):
         "sep=;\n" + text(";"),
         text(rows=[[ROWS[0][0], "10:00:30.0", "-00:30:00"], [ROWS[1][0], "00 02 00", "+02 15 00"]]),
         text(rows=[[ROWS[0][0], "10h00m30s", "-0d30m"], [ROWS[1][0], "0.5", "2°15'00"]]),
-        gzip.compress(text().encode()),
+        gzip.compress(text().encode(), mtime=0),
     ],
 )  # fmt: skip
 def test_text_as_people_save_it_gives_the_same_rows(tmp_path, content):
