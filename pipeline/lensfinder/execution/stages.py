@@ -50,7 +50,8 @@ def open_search(
             require_room(folder, prepared.disk_bytes())
         if prepared.job.score and not prepared.tiny:
             # Now, while the workers are not yet ready, rather than with all of them waiting.
-            import_module("lensfinder.reports.page")
+            for name in ("lensfinder.operations.rank", "lensfinder.reports.page", "zarr"):
+                import_module(name)
         runner = stack.enter_context(
             open_runner(
                 workers=settings.workers,

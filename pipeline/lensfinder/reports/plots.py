@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, NullFormatter, PercentFormatter
+from matplotlib.ticker import FuncFormatter, NullLocator, PercentFormatter
 
 BLUE, ORANGE, GREEN, RED, GREY = "#2563b0", "#d9822b", "#1f8a70", "#c8372d", "#7b8594"
 QUANTITIES = {
@@ -21,8 +21,13 @@ QUANTITIES = {
 Rows = Sequence[dict[str, Any]]
 
 
-def panels(count: int = 1, *, size: tuple[float, float] = (5.6, 3.6)) -> tuple[Figure, list[Axes]]:
-    figure = Figure(figsize=size, layout="constrained")
+def panels(
+    count: int = 1, *, size: tuple[float, float] = (5.6, 3.6), left: float | None = None
+) -> tuple[Figure, list[Axes]]:
+    """`left` is the share of the width for labels. Fitting the margins costs more than drawing."""
+    figure = Figure(figsize=size, layout=None if left else "constrained")
+    if left:
+        figure.subplots_adjust(left=left, right=0.98, bottom=0.48 / size[1], top=0.97)
     row = [figure.add_subplot(1, count, index + 1) for index in range(count)]
     for axes in row:
         axes.spines[["top", "right"]].set_visible(False)
@@ -42,7 +47,7 @@ def png(figure: Figure) -> bytes:
 def _plain_log(axis: Any) -> None:
     # The default labels are typeset as mathematics, which costs more than the rest of the plot.
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-    axis.set_minor_formatter(NullFormatter())
+    axis.set_minor_locator(NullLocator())
 
 
 def _columns(rows: Rows, *names: str) -> Any:
@@ -55,7 +60,7 @@ def _completeness_axis(axes: Axes) -> None:
 
 
 def roc_plot(roc: Rows, thresholds: Rows) -> bytes:
-    figure, (axes,) = panels()
+    figure, (axes,) = panels(left=0.13)
     rate, value, low, high = _columns(
         roc, "rate", "completeness", "completeness_low", "completeness_high"
     )
@@ -72,7 +77,7 @@ def roc_plot(roc: Rows, thresholds: Rows) -> bytes:
 
 
 def scores_plot(spread: dict[str, list[float]], null: dict[str, Any], thresholds: Rows) -> bytes:
-    figure, (axes,) = panels()
+    figure, (axes,) = panels(left=0.14)
     curves = [
         ("survey", "this survey", BLUE, "-"),
         ("simulated", "simulated non-lenses", GREY, "-"),

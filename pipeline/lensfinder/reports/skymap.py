@@ -19,7 +19,7 @@ from lensfinder.storage.run import TileState
 
 def sky_map(tiles: Sequence[TileState], candidates: pa.Table, clumps: Rows) -> bytes:
     """Without any WCS, the map is in pixels and tiles lie on top of one another."""
-    figure, (axes,) = panels(size=(7.4, 4.4))
+    figure, (axes,) = panels(size=(7.4, 4.4), left=0.125)
     rows = candidates.select(["ra", "dec", "x", "y", "score"]).slice(0, MAPPED)
     ra, dec, x, y, score = (column.to_numpy()[::-1] for column in rows.columns)
     if placed := [tile for tile in tiles if tile.record.corners]:
@@ -34,7 +34,9 @@ def sky_map(tiles: Sequence[TileState], candidates: pa.Table, clumps: Rows) -> b
     if len(rows):
         size = float(np.clip(6000 / len(rows), 2, 36))
         dots = axes.scatter(x, y, c=score, s=size, cmap="viridis_r", ec="#1c2330", lw=size / 90)
-        figure.colorbar(dots, label="Score", aspect=35, pad=0.02).ax.tick_params(labelsize=9)
+        figure.colorbar(dots, label="Score", aspect=35, pad=0.02, fraction=0.1).ax.tick_params(
+            labelsize=9
+        )
     return png(figure)
 
 
