@@ -49,7 +49,8 @@ def no_objects() -> pa.Table:
 def in_order(parts: Iterable[pa.Table]) -> Iterator[pa.Table]:
     """The rows of `parts`, best first, in pieces. Memory holds a piece, and the disk the rest."""
     with tempfile.TemporaryDirectory() as folder:
-        paths, samples = [], []
+        paths: list[str] = []
+        samples = []
         for piece in _gathered(parts):
             paths.append(f"{folder}/{len(paths)}.arrow")
             samples.append(piece["score"].to_numpy()[::_SAMPLED].copy())
@@ -80,7 +81,8 @@ def _down_to(floor: float, path: str, taken: dict[str, int]) -> pa.Table:
         rest = pa.ipc.open_file(file).read_all().slice(taken[path])
     count = len(rest) - int(np.searchsorted(rest["score"].to_numpy()[::-1], floor))
     taken[path] += count
-    return rest.slice(0, count)
+    # A copy, so that only one file at a time stays mapped.
+    return rest.take(np.arange(count))
 
 
 def _best(parts: list[pa.Table], limit: int | None) -> pa.Table:

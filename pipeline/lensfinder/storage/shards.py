@@ -15,6 +15,8 @@ from numpy.typing import NDArray
 from lensfinder.storage.files import PAGE_BYTES
 
 Bytes = NDArray[np.uint8]
+# Smaller files gain nothing from going past the page cache.
+DIRECT_BYTES = 1 << 20
 _CRC_BYTES = 4
 _ABSENT = 2**64 - 1
 _BYTES, _CRC = {"name": "bytes", "configuration": {"endian": "little"}}, {"name": "crc32c"}
@@ -66,8 +68,8 @@ def pack_chunk(values: NDArray[Any]) -> bytes:
 def pack_shard(chunks: Iterable[Bytes | None], *, slots: int, most_bytes: int) -> memoryview:
     """A shard of `slots` chunks, each followed by its CRC-32C. One that is None is left out.
 
-    The chunks have `most_bytes` between them. The shard starts and ends on a page, so that it can
-    be written past the page cache; the format allows the gap before its index.
+    The chunks have `most_bytes` between them. A shard of `DIRECT_BYTES` or more starts and ends on
+    a page, so that it can be written past the page cache; the format allows a gap before the index.
     """
     index = np.full((slots, 2), _ABSENT, "<u8")
     index_bytes = index.nbytes + _CRC_BYTES
@@ -77,7 +79,8 @@ def pack_shard(chunks: Iterable[Bytes | None], *, slots: int, most_bytes: int) -
         if chunk is not None:
             index[slot] = used, len(chunk) + _CRC_BYTES
             used += _put(chunk, shard[used:])
-    end = -(-(used + index_bytes) // PAGE_BYTES) * PAGE_BYTES
+    if (end := used + index_bytes) >= DIRECT_BYTES:
+        end += -end % PAGE_BYTES
     shard[used : end - index_bytes] = 0
     _put(index.view(np.uint8).ravel(), shard[end - index_bytes :])
     return shard[:end].data

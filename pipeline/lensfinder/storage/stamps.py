@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from lensfinder.errors import DamagedRunError
 from lensfinder.storage.files import Folder, write_file
 from lensfinder.storage.shards import (
+    DIRECT_BYTES,
     METADATA,
     ZSTD,
     Bytes,
@@ -33,8 +34,6 @@ SHARD_STAMPS = 256
 CHUNK_STAMPS = 16
 # Candidates are read back one by one, so a run's chunks hold no more than this many images.
 _CHUNK_IMAGES = 4
-# Smaller files gain nothing from going past the page cache.
-_DIRECT_BYTES = 1 << 20
 WCS_COLUMNS = ("ra", "dec", "crpix1", "crpix2", "cd1_1", "cd1_2", "cd2_1", "cd2_2")
 
 
@@ -98,7 +97,7 @@ class StampWriter:
         self._wait()
         for name, data in shards.items():
             url = f"{self._folder.url}/{name}/{file_name(number, stamps.pixels.ndim)}"
-            cached = len(data) < _DIRECT_BYTES
+            cached = len(data) < DIRECT_BYTES
             self._writing.append(self._thread.submit(write_file, url, data, cached=cached))
         self._noise.append(stamps.noise)
         self._wcs.append(stamps.wcs)
