@@ -13,7 +13,8 @@ from dataclasses import dataclass
 import psutil
 
 LENSFINDER = [sys.executable, "-m", "lensfinder"]
-QUIET = {"DO_NOT_TRACK": "1", "AWS_EC2_METADATA_DISABLED": "true"}
+# A checkout keeps its compiled modules, as an installed package has them.
+SETTINGS = {"DO_NOT_TRACK": "1", "AWS_EC2_METADATA_DISABLED": "true", "PYTHONDONTWRITEBYTECODE": ""}
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ def timed(*commands, **environment):
     done, sizes, before = threading.Event(), [0], os.times()
     with tempfile.TemporaryFile("w+") as log:
         start = time.perf_counter()
-        options = {"stdout": log, "stderr": log, "env": os.environ | QUIET | environment}
+        options = {"stdout": log, "stderr": log, "env": os.environ | SETTINGS | environment}
         started = [subprocess.Popen(list(map(str, words)), **options) for words in commands]
         watcher = threading.Thread(target=_watch, args=([p.pid for p in started], sizes, done))
         watcher.start()

@@ -15,6 +15,7 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.processes import timed, verb
 from tests.scored_runs import TILE_DEG, TILES_IN_A_ROW, make_run, objects
 
 
@@ -33,6 +34,7 @@ def main():
     parser.add_argument("--rows", type=float, default=10e6)
     parser.add_argument("--unit-rows", type=int, default=10_000, help="objects in each unit")
     parser.add_argument("--known", type=int, default=0, help="match this many known lenses")
+    parser.add_argument("--export", metavar="NAME", help="then time `export --all` to this file")
     parser.add_argument("--scratch", help="where to put the run; default: the temporary folder")
     options = parser.parse_args()
     tiles = int(options.rows // options.unit_rows)
@@ -47,7 +49,10 @@ def main():
         seconds = time.perf_counter() - start
         with (run / "candidates.csv").open() as lines:
             candidates = sum(1 for _ in lines) - 1
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+        usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+        if options.export:
+            out = Path(scratch, options.export)
+            print("export --all:", timed(verb("export", run, all=True, out=out)))
     peak_gb = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
     print(
         f"{tiles * options.unit_rows:,} rows in {tiles:,} units, {candidates:,} candidates: "

@@ -81,6 +81,13 @@ def _sparse(scratch, size):
     return _search(scratch, f"{5 * len(sky)} objects, {TILES * size} tiles", tiles, catalog=path)
 
 
+def _long_catalog(scratch, size):
+    mock, path = mocks.survey(scratch, "space", 10, mocks.PATCH_PX), scratch / "long.parquet"
+    rows = mocks.saved(mocks.catalog(mock, 30_000 * size).select(["id", "ra", "dec"]), path)
+    what = f"{30_000 * size:,} objects, --keep candidates"
+    return _search(scratch, what, mock / "tiles", catalog=rows, keep="candidates")
+
+
 def _in_form(form):
     return lambda scratch, size: _search(
         scratch, f"{TILES * size} tiles", mocks.copies(scratch, TILES * size, BANDS, 2400, form)
@@ -145,4 +152,5 @@ SURVEYS = {
     "resampled": _in_form("resampled"),
     "s3": _on_s3,
     "sparse": _sparse,
+    "long-catalog": _long_catalog,
 }
