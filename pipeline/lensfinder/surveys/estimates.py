@@ -8,7 +8,7 @@ from lensfinder_core import STAMP_PX
 # Sources that detection finds with its defaults in KiDS r and in Euclid VIS.
 _SOURCES_PER_DEG2 = {"ground": 85_000, "space": 180_000}
 # Rough costs on one CPU core: reading and detection, then cutting, storing and scoring.
-_SECONDS_PER_PIXEL, _SECONDS_PER_OBJECT = 3e-8, 1e-3
+_SECONDS_PER_PIXEL, _SECONDS_PER_OBJECT = 2e-8, 3e-4
 
 
 class Estimate(Frozen):
