@@ -18,16 +18,16 @@ from lensfinder_core.training import Batch, Pool, fit
 ARCHITECTURE = "polar"
 OPTIONS = {"channels": glance.CHANNELS, "widths": [32, 48, 96]}
 # The screen is for scores above those of all but this share of simulated non-lenses. Impostors are
-# so common among those that a real survey's best 1% begins higher.
+# so common among those that a real survey's best 1% begins about there.
 GUARDED_RATE = 0.1
-# The share of simulated lenses with such scores that the cut stops.
-MOST_LOST = 0.004
+# The share of simulated lenses with such scores that the cut stops. Real ones are lost more often.
+MOST_LOST = 0.002
 FEWEST_LENSES = 1000
 
 _STAMPS_IN_ROUNDS = 3.0
 _CALIBRATION_IN_ROUNDS = 0.4
-_STEPS_IN_ROUNDS = 2.5
-_SOFTNESS = 1.0
+# In logits. Softer labels rank doubtful real lenses below the faint galaxies that are surely none.
+_SOFTNESS = 0.25
 
 
 @dataclass(frozen=True)
@@ -60,9 +60,8 @@ def distil(
     with torch.random.fork_rng([]):
         torch.manual_seed(recipe.seed)
         network = nets.build(ARCHITECTURE, **OPTIONS)
-    steps = int(_STEPS_IN_ROUNDS * recipe.steps)
     soft = replace(pool, labels=(above / _SOFTNESS).sigmoid())
-    fit(network, soft, steps=steps, batch_size=128, seed=recipe.seed, device=device)
+    fit(network, soft, steps=recipe.steps, batch_size=128, seed=recipe.seed, device=device)
     in_half_precision(network)
     fresh = source(recipe.rounds + 1, calibration)
     lenses = (pixels.cpu().numpy()[truth["is_lens"]] for pixels, truth in fresh)

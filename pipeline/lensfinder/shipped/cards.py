@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lensfinder.storage.bundles import Bundle, null_key
+from lensfinder.storage.bundles import Bundle, ScreenRecord, null_key
 from lensfinder_core.held_out import CLEAR_SNR, Bands, Columns, figures, is_clear
 
 CARD = "README.md"
@@ -41,6 +41,7 @@ def write_card(bundle: Bundle) -> None:
         f'| Pixels | {manifest.pixel_scale_arcsec:g}", from {pixels[0]:g}" to {pixels[1]:g}" |',
         f'| PSF FWHM | {psf[0]:g}" to {psf[1]:g}" |',
         f"| Committee | {committee}, {weights:,} weights in all |",
+        f"| Screen | {_screen(manifest.screen)} |",
         f"| Trained on | the {source} |",
         f"| Training | {_schedule(recipe)}; seed {recipe['seed']} |",
         f"| Recipe | `{manifest.recipe['command']}` |",
@@ -60,6 +61,10 @@ def write_card(bundle: Bundle) -> None:
         "to another survey: take false-positive rates from the survey itself.",
     ]
     bundle.folder.write(CARD, "\n".join(lines) + "\n")
+
+
+def _screen(screen: ScreenRecord | None) -> str:
+    return f"set to pass lenses that score {screen.guards_above:.1f} or more" if screen else "none"
 
 
 def _schedule(recipe: dict[str, Any]) -> str:
