@@ -1,8 +1,10 @@
-"""Simulated inputs for the timings. Each is made once in a folder, and found there afterwards."""
+"""Inputs for the timings. Each is made once in a folder, and found there afterwards."""
 
 import functools
 import math
+import os
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +14,7 @@ from astropy.io import fits
 from astropy.wcs import WCS
 from pyarrow import csv
 
+import lensfinder
 from benchmarks.processes import timed, verb
 
 TILE_PX, PATCH_PX = 4096, 2400
@@ -47,6 +50,24 @@ def survey_of(scratch, instrument, objects):
     return survey(scratch, instrument, tiles, TILE_PX)
 
 
+@kept
+def real_field(folder, copies):
+    """The real KiDS field in r at several places on the sky, and all that is detected in it."""
+    file = Path(os.environ["LENSFINDER_REAL_DATA"], "kids/field/field_r.fits.fz")
+    pixels, header = fits.getdata(file, header=True)
+    timed(verb("search", file, out=folder / "run"))
+    found = pa.concat_tables(lensfinder.Run.open(folder / "run").scored(["x", "y"]))
+    (folder / "tiles").mkdir()
+    places = []
+    for number in range(copies):
+        header["CRVAL1"] += 0.5
+        fits.writeto(folder / f"tiles/field{number}_r.fits", pixels, header)
+        places.append(WCS(header).pixel_to_world_values(found["x"], found["y"]))
+    ra, dec = np.hstack(places)
+    truth = pa.table({"ra": ra, "dec": dec, "is_lens": np.zeros(len(ra), bool)})
+    csv.write_csv(truth, folder / "truth.csv")
+
+
 def catalog(mock, rows):
     """The mock's objects, and then its non-lenses again under new ids, until there are `rows`.
 
@@ -58,7 +79,9 @@ def catalog(mock, rows):
     for name, file in {str(f).rpartition("_")[0]: f for f in mock.glob("tiles/*")}.items():
         header = fits.getheader(file)
         pixel = np.array(WCS(header).world_to_pixel_values(ra, dec))
-        tile[((pixel > 0) & (pixel < header["NAXIS1"] - 1)).all(axis=0)] = name
+        tile[
+            ((pixel > 0) & (pixel < [[header["NAXIS1"] - 1], [header["NAXIS2"] - 1]])).all(axis=0)
+        ] = name
     truth = truth.append_column("tile", pa.array(tile)).filter(tile != "")
     others = np.flatnonzero(pc.invert(truth["is_lens"]))
     table = truth.take(np.r_[np.arange(len(truth)), np.resize(others, rows)][:rows])

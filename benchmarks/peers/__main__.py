@@ -12,6 +12,7 @@ from benchmarks.processes import scratch_folder
 PEERS = ["cutana==0.4.0"]
 ROWS = {
     "search": searches.one_band,
+    "real-sky": searches.real_sky,
     "four-bands": searches.four_bands,
     "workers": searches.workers,
     "cutting": stages.cutting,

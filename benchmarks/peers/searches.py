@@ -1,5 +1,6 @@
 """Whole searches of a catalog, with every stamp kept."""
 
+import os
 import shutil
 import time
 from dataclasses import replace
@@ -13,20 +14,25 @@ from benchmarks.peers.turns import emptied, in_turns, ratio, search, shares_of
 from benchmarks.processes import module, timed
 from lensfinder.execution.fork_server import ONE_THREAD, may_have_gpus
 from lensfinder.storage.bundles import load_bundle
+from lensfinder.storage.rankings import stored_ranking
 from lensfinder_core.thresholds import cuts_at_rates, null_size_needed
 
-BANDS = {"space": "vis", "ground": "u,g,r,i"}
+BANDS = {"space": "vis", "ground": "u,g,r,i", "real": "r"}
+REAL_COPIES = 32
 RATE = 1e-3
 
 
 def listed(options, instrument):
     """The catalog of a mock, and a function that times our search of it."""
-    mock = mocks.survey_of(options.scratch, instrument, options.distinct)
+    if instrument == "real":
+        mock = mocks.real_field(options.scratch, REAL_COPIES)
+    else:
+        mock = mocks.survey_of(options.scratch, instrument, options.distinct)
     rows = mocks.catalog(mock, options.objects)
     file = mocks.saved(rows.select(["id", "ra", "dec"]), options.scratch / "catalog.parquet")
 
     def ours(**settings):
-        cost = search(options, mock / "tiles", catalog=file, model=instrument, **settings)
+        cost = search(options, mock / "tiles", catalog=file, **settings)
         status = lensfinder.Run.open(options.scratch / "run").status()
         if sum(status["dropped"].values()) > len(rows) / 100:
             raise SystemExit(f"The search left too much undone to be compared: {status}")
@@ -67,7 +73,10 @@ def against_plain(options, instrument, target):
     )
     costs = in_turns({"lensfinder": ours, "plain pipeline": theirs}, options.repeats)
     ratio(*costs, target, len(rows))
-    compare_recall(options, rows.filter(rows["first"]), instrument, batch)
+    screen = stored_ranking(lensfinder.Run.open(options.scratch / "run")).screen
+    print(f"  the screen stopped {screen.stopped / len(rows) if screen else 0:.0%}")
+    if instrument != "real":
+        compare_recall(options, rows.filter(rows["first"]), instrument, batch)
     emptied(options.scratch / "run")
 
 
@@ -100,6 +109,13 @@ def one_band(options):
     against_plain(options, "space", "50, then 100")
 
 
+def real_sky(options):
+    if os.environ.get("LENSFINDER_REAL_DATA"):
+        against_plain(options, "real", "50, then 100")
+    else:
+        print("  skipped: LENSFINDER_REAL_DATA does not name the folder of real images")
+
+
 def four_bands(options):
     against_plain(options, "ground", "30")
 
@@ -125,7 +141,7 @@ def on_a_gpu(options):
     model, seconds = Model.of("space", device="cuda"), []
     for _ in range(options.repeats + 1):
         start = time.perf_counter()
-        model.score(pixels)
+        model.score([pixels])
         seconds.append(time.perf_counter() - start)
     print(
         f"  scoring stamps in memory, their copy to the GPU included: "

@@ -53,10 +53,7 @@ def command(
     ] = "all",
     screen: Annotated[
         bool,
-        typer.Option(
-            help="--no-screen sends every object to the whole committee, as the shipped models "
-            "do in any case."
-        ),
+        typer.Option(help="--no-screen sends every object to the whole committee."),
     ] = True,
     block_px: Annotated[
         int,
