@@ -77,7 +77,7 @@ def test_a_distilled_screen_stops_blanks_and_passes_what_its_committee_finds(pix
 
     null = np.full(10, scores.mean(), np.float32)
     assert distilling.distil(committee, source, Recipe(stamps=100), null, 1) is None
-    made = distilling.distil(committee, source, Recipe(stamps=200, steps=30), null, 1)
+    made = distilling.distil(committee, source, Recipe(stamps=300, steps=30), null, 1)
     passes = screening.Screen(made.network, made.cut).margins(pixels[:200]) >= 0
     assert passes[1::2].mean() > 0.95
     assert passes[::2].mean() < 0.1

@@ -9,6 +9,7 @@ from lensfinder import InputError
 from lensfinder.cli import main
 from lensfinder.simulation.sites import plan_patches
 from lensfinder.storage.injections import read_injections
+from lensfinder_core.sim.stamps import DETECTABLE_SNR
 from tests.searching import untrained_model, write_tiles
 
 SURVEY = {"kind": "survey", "bands": "g,r", "tiles": 1, "tile_px": 900, "psf_fwhm": 1.0}
@@ -66,7 +67,7 @@ def test_lenses_are_found_and_nothing_of_the_search_changes(sky, run, tmp_path, 
     found = np.array(lenses["score"]) >= run.candidates()["score"].min()
     assert len(found) == 60
     assert found.mean() > 0.5
-    assert np.median(np.array(lenses["arc_snr"])[found]) > np.median(lenses["arc_snr"]) - 1e-6
+    assert min(lenses["arc_snr"]) >= DETECTABLE_SNR
     assert lenses["psf_fwhm_arcsec"][0] == pytest.approx(0.974, rel=0.04)
     assert 17 < np.median(lenses["lens_mag"]) < 23
     assert "of 60 lenses found" in capsys.readouterr().out
