@@ -1,6 +1,5 @@
 """Score stamps with several networks and combine their verdicts."""
 
-import copy
 import math
 import threading
 from collections.abc import Sequence
@@ -53,7 +52,8 @@ class Committee:
 
     The quick pass uses bfloat16 and 8-bit integers, whose rounding can swap close neighbours in
     rank. So stamps that score over `exact_above` are scored again in float32, and `-math.inf`
-    asks for float32 throughout. Threads may share one committee.
+    asks for float32 throughout. Threads may share one committee. Each pass is built from the
+    members when it is first needed, so they must not be trained further.
     """
 
     def __init__(
@@ -69,7 +69,7 @@ class Committee:
         self.device = torch.device(device)
         self.exact_above = exact_above
         self.batch_size = GPU_BATCH if self.device.type == "cuda" else cpu_batch
-        self._members = copy.deepcopy(list(members))
+        self._members = members
         self._integers = self.device.type == "cpu" and has_integer_instructions()
         self._passes: dict[bool, _Pass] = {}
         self._lock = threading.Lock()

@@ -37,7 +37,7 @@ def optimise(
     Given `probes`, which makes typical inputs, it works in integers where it can.
     """
     expand: Any = getattr(network, "expanded", None)
-    plain = copy.deepcopy(expand() if expand else network).eval().to(device)
+    plain = (expand() if expand else copy.deepcopy(network)).eval().to(device)
     if probes:
         plain = in_integers(plain, probes)
     if device.type == "cpu":

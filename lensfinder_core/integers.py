@@ -46,21 +46,21 @@ def in_integers(network: nn.Module, probes: Callable[[], Tensor]) -> nn.Module:
     """`network` with the chain that begins each `Sequential` in integers, if it bears that.
 
     A chain's first block stays in floating point, where faint arcs are still small ripples on a
-    bright galaxy. `probes` gives typical inputs.
+    bright galaxy. `probes` gives typical inputs. `network` is used up.
     """
-    rounded = copy.deepcopy(network)
-    found = [(m, *_chain(list(m))) for m in rounded.modules() if type(m) is nn.Sequential]
+    found = [(m, *_chain(list(m))) for m in network.modules() if type(m) is nn.Sequential]
     chains = [chain for chain in found if len(chain[2]) > 1]
     unnormed = [block.conv for chain in chains for block in chain[2] if block.norm is None]
-    highest = _highest_outputs(rounded, unnormed, probes()[::2]) if unnormed else {}
+    unrounded = copy.deepcopy(network) if unnormed else None
+    highest = _highest_outputs(network, unnormed, probes()[::2]) if unnormed else {}
     for sequence, before, blocks, rest in chains:
         del sequence[:]
         sequence.extend([*before, *_converted(blocks, highest), *rest])
-    if unnormed:
-        logits = network(probes()[1::2])
-        if not (rounded(probes()[1::2]) - logits).std() <= MOST_ERROR * logits.std():
-            return network
-    return rounded
+    if unrounded is not None:
+        logits = unrounded(probes()[1::2])
+        if not (network(probes()[1::2]) - logits).std() <= MOST_ERROR * logits.std():
+            return unrounded
+    return network
 
 
 def _chain(layers: list[Any]) -> tuple[list[nn.Module], list[_Block], list[nn.Module]]:
