@@ -9,7 +9,7 @@ from lensfinder.storage.files import Folder, fingerprint
 from lensfinder.storage.rankings import Selection, read_selection
 from lensfinder.storage.records import GroupRecord, ModelRecord, RunRecord, TileRecord
 from lensfinder.storage.run import Run
-from lensfinder.storage.stamps import Stamps, StampWriter
+from lensfinder.storage.stamps import Stamps, StampWriter, shards
 from lensfinder.storage.units import STAMPS, Counts, Receipt
 
 BANDS = ("g", "r", "i")
@@ -117,7 +117,10 @@ def _write_unit(unit, columns, stamps):
     }
     if stamps:
         writer = StampWriter(unit.folder / STAMPS, np.arange(len(table)), BANDS)
-        writer.append(_stamps(columns["ra"], columns["dec"]))
+        for rows in shards(np.arange(len(table))):
+            writer.append(
+                _stamps(np.asarray(columns["ra"])[rows], np.asarray(columns["dec"])[rows])
+            )
         writer.close()
     sizes = (unit.folder / STAMPS).sizes() if stamps else {}
     receipt = Receipt(tables={}, counts=Counts.of(table), area_deg2=TILE_DEG**2, stamp_sizes=sizes)

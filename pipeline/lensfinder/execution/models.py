@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from lensfinder_core.screening import Screen
 
 # Stamps that beat this share of simulated non-lenses are scored again in float32.
-EXACT_ABOVE_QUANTILE = 0.95
+EXACT_ABOVE_QUANTILE = 0.98
 SCORE_SCHEMA = pa.schema(
     dict.fromkeys(["score", "probability", "score_spread"], pa.float32())
     | {"members": pa.list_(pa.float32()), "audit": pa.float32(), "flags": pa.int32()}
