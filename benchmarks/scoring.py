@@ -43,7 +43,7 @@ def survey_stamps(name, count):
     """Stamps of the sources detected in a mock survey, so that as many are rescored as in use."""
     with tempfile.TemporaryDirectory() as folder:
         lensfinder.simulate(
-            f"{folder}/mock", kind="survey", instrument=name, tiles=count // 400 + 1, workers=1
+            f"{folder}/mock", kind="survey", instrument=name, tiles=count // 400 + 1
         )
         run = lensfinder.search(f"{folder}/mock/tiles", f"{folder}/run", model=name, workers=1)
         return run.stamps(pa.concat_tables(run.scored(["unit", "row"]))[:count]).pixels
