@@ -7,7 +7,6 @@ ATEN_CPU_CAPABILITY=avx2 ONEDNN_MAX_CPU_ISA=AVX2 MKL_ENABLE_INSTRUCTIONS=AVX2 py
 """
 
 import argparse
-import copy
 import statistics
 import tempfile
 import time
@@ -25,9 +24,12 @@ from lensfinder_core import nets
 from lensfinder_core.committee import Committee
 from lensfinder_core.inference import fastest_dtype, optimise
 from lensfinder_core.integers import IntegerConv, has_integer_instructions
+from lensfinder_core.members.optimisers import FastOptimiser
 from lensfinder_core.optimiser import Optimiser
 from lensfinder_core.polar import polar
 from lensfinder_core.preprocessing import full_field
+from lensfinder_core.sim.instruments import INSTRUMENTS
+from lensfinder_core.sim.stamps import Simulator
 
 EAGER_BATCHES = (16, 32, 64)
 PAPER = {
@@ -36,6 +38,7 @@ PAPER = {
     "views": {"passes": 1},
     "invariant": {},
 }
+TRAINING_STEPS = 40
 CPU = torch.device("cpu")
 
 
@@ -109,33 +112,47 @@ def shipped(options):
 
 
 def paper(options):
-    """One network, one pass, and no second one in float32. Fresh weights cost what any do."""
-    pixels = torch.randn(options.stamps // 8, 1, 101, 101).numpy()
+    """One network, one pass, and no second one in float32.
+
+    Each is trained briefly, because integers are used only where they keep a network's scores.
+    """
+    stamps = Simulator(INSTRUMENTS["space"]).draw(range(max(options.stamps // 8, 32)))
+    pixels, labels = stamps.pixels.numpy(), torch.from_numpy(stamps.truth["is_lens"]).float()
     for name, how in PAPER.items():
-        network = nets.build(name, channels=1, **how).eval()
+        network = nets.build(name, channels=1, **how)
+        step = stepper(network, FastOptimiser, fast=True)
+        for rows in torch.randint(len(labels), (TRAINING_STEPS, 16)):
+            step(full_field(stamps.pixels[rows]), labels[rows])
+        network.eval()
         compare(name, Committee([network], full_field), [network], pixels, options.repeats)
 
 
-def stepper(network, *, fast):
-    network = copy.deepcopy(network).train()
-    optimiser, in_bf16 = Optimiser(network), fast and fastest_dtype(CPU) == torch.bfloat16
+def stepper(network, make_optimiser, *, fast):
+    optimiser, in_bf16 = make_optimiser(network), fast and fastest_dtype(CPU) == torch.bfloat16
     layout = torch.channels_last if fast else torch.contiguous_format
 
-    def step(images):
+    def step(images, labels=None):
         with torch.autocast("cpu", torch.bfloat16, enabled=in_bf16):
-            logits = network(images.contiguous(memory_format=layout))
-        logits.float().square().mean().backward()
-        optimiser.step(1e-4)
+            logits = network(images.contiguous(memory_format=layout)).float()
+        labels = torch.zeros_like(logits) if labels is None else labels
+        nn.functional.binary_cross_entropy_with_logits(logits, labels).backward()
+        optimiser.step(0.02)
 
     return step
 
 
 def training(options):
-    """Forward, backward and the same optimiser, on 64 stamps."""
+    """Forward, backward and the recipe's own optimiser, on 64 stamps."""
     pixels = torch.randn(64, 1, 101, 101)
-    for name, images in (("polar", polar(pixels)), ("baseline", full_field(pixels))):
-        network = nets.build(name, channels=images.shape[1])
-        steppers = {fast: stepper(network, fast=fast) for fast in (False, True)}
+    for name, scheme, optimiser in (
+        ("polar", polar, Optimiser),
+        ("baseline", full_field, FastOptimiser),
+    ):
+        images = scheme(pixels)
+        steppers = {
+            fast: stepper(nets.build(name, channels=images.shape[1]), optimiser, fast=fast)
+            for fast in (False, True)
+        }
         eager, fast = rates(steppers, images, 2 * options.repeats).values()
         print(f"| training {name} | | {eager:,.0f} | {fast:,.0f} | {fast / eager:.1f}x | |")
 
@@ -148,6 +165,7 @@ def main():
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
     torch.set_num_threads(1)
+    torch.manual_seed(0)
     reuse_freed_memory()
     numbers = "int8" if has_integer_instructions() else fastest_dtype(CPU)
     print(f"Quick pass in {numbers}, whose peak is {peak(options.repeats) / 1e9:,.0f} GOP/s.")

@@ -18,7 +18,7 @@ from lensfinder_core.nets.polar import Wrap
 # tails: less clips them, and more makes the steps too coarse.
 REACH_SIGMA = 20.0
 # Without a batch norm to tell that, it saturates at this multiple of the most that probes bring.
-REACH_PROBES = 1.5
+REACH_PROBES = 3.0
 # Of the scatter of the probes' scores. Unstretched pixels span too wide a range to meet it.
 MOST_ERROR = 0.05
 _LEVELS = 255
@@ -95,9 +95,7 @@ def _highest_outputs(
     highest: dict[nn.Module, Tensor] = {}
 
     def note(conv: nn.Module, _: Any, maps: Tensor) -> None:
-        each = maps.amax((0, 2, 3))
-        # No probe may have shown a channel what it looks for.
-        highest[conv] = each.clamp(min=float(each.quantile(0.75)))
+        highest[conv] = maps.amax((0, 2, 3))
 
     hooks = [conv.register_forward_hook(note) for conv in convs]
     network(inputs)
@@ -109,14 +107,11 @@ def _highest_outputs(
 def _converted(blocks: list[_Block], highest: dict[nn.Module, Tensor]) -> list[nn.Module]:
     layers: list[nn.Module] = []
     step = None
-    for block in blocks:
-        conv: Any = block.conv
-        if block.norm:
-            conv = fuse_conv_bn_eval(conv, block.norm)
-            reach = block.norm.bias + REACH_SIGMA * block.norm.weight.abs()
-        else:
-            reach = REACH_PROBES * highest[conv]
-        out_step = None if block is blocks[-1] else reach.clamp(min=1e-6) / _LEVELS
+    for block, following in zip(blocks, [*blocks[1:], None], strict=True):
+        conv: Any = fuse_conv_bn_eval(block.conv, block.norm) if block.norm else block.conv
+        out_step = None
+        if following:
+            out_step = _reach(block, following, highest).clamp(min=1e-6) / _LEVELS
         conv, step = _rescaled(conv, step, out_step), out_step
         if block is blocks[0]:
             # Conversion to integers truncates.
@@ -125,6 +120,17 @@ def _converted(blocks: list[_Block], highest: dict[nn.Module, Tensor]) -> list[n
         else:
             layers += [IntegerConv(conv, last=out_step is None), *block.after]
     return layers
+
+
+def _reach(block: _Block, following: _Block, highest: dict[nn.Module, Tensor]) -> Tensor:
+    """Where each of the block's channels saturates."""
+    if block.norm:
+        return block.norm.bias + REACH_SIGMA * block.norm.weight.abs()
+    # No probe may have shown a channel what it looks for, so each gets a usual reach at least.
+    # That is judged by its effect: a silent channel can have huge weights in the next layer.
+    gains = following.conv.weight.square().mean((0, 2, 3)).sqrt().clamp(min=1e-20)
+    effects = highest[block.conv] * gains
+    return REACH_PROBES * effects.clamp(min=float(effects.quantile(0.75))) / gains
 
 
 def _rescaled(conv: Any, in_step: Tensor | None, out_step: Tensor | None) -> Any:

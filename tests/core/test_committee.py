@@ -6,7 +6,7 @@ import torch
 
 from lensfinder.storage.bundles import load_bundle
 from lensfinder_core import committee as module
-from lensfinder_core import nets
+from lensfinder_core import integers, nets
 from lensfinder_core.committee import Committee
 from lensfinder_core.preprocessing import input_channels, preprocess
 from lensfinder_core.sim.instruments import INSTRUMENTS
@@ -97,3 +97,17 @@ def test_running_out_of_memory_shrinks_the_batch(members, pixels, eager):
     committee = Committee(members, small_memory, exact_above=-math.inf)
     np.testing.assert_allclose(committee.score(pixels).members, eager, atol=1e-4)
     assert committee.batch_size == 4
+
+
+@pytest.mark.skipif(not integers.has_integer_instructions(), reason="this CPU has no VNNI")
+def test_a_silent_channel_with_huge_weights_does_not_spoil_the_integers():
+    torch.manual_seed(0)
+    convs = [torch.nn.Conv2d(inputs, 8, 3) for inputs in (1, 8, 8)]
+    with torch.no_grad():
+        convs[0].bias[0], convs[1].weight[:, 0] = -100, 300
+    layers = [layer for conv in convs for layer in (conv, torch.nn.ReLU())]
+    network, images = torch.nn.Sequential(*layers), torch.randn(8, 1, 12, 12)
+    expected = network(images).detach()
+    rounded = integers.in_integers(network, lambda: images)
+    assert isinstance(rounded[-1], integers.IntegerConv)
+    assert (rounded(images) - expected).std() < 0.05 * expected.std()
