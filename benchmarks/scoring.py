@@ -19,7 +19,7 @@ from torch.utils.flop_counter import FlopCounterMode
 import lensfinder
 from lensfinder.execution.memory import reuse_freed_memory
 from lensfinder.execution.models import Model
-from lensfinder.storage.bundles import SHIPPED
+from lensfinder.storage.bundles import SHIPPED, load_bundle
 from lensfinder_core import nets
 from lensfinder_core.committee import Committee
 from lensfinder_core.inference import fastest_dtype, optimise
@@ -97,9 +97,11 @@ def compare(name, committee, networks, pixels, repeats):
     measured = rates(eager | {"fast": committee.score}, pixels, repeats)
     fast, best = measured.pop("fast"), max(measured.values())
     count = operations(networks, committee.scheme(torch.from_numpy(pixels[:1])))
+    layers = committee._passes[max(committee._passes)].networks[0].modules()
+    in_integers = any(isinstance(layer, IntegerConv) for layer in layers)
     print(
         f"| {name} | {count / 1e6:,.0f} | {best:,.0f} | {fast:,.0f} | {fast / best:.1f}x "
-        f"| {fast * count / peak(repeats):.0%} |",
+        f"| {fast * count / peak(repeats):.0%} | {'int8' if in_integers else 'floating point'} |",
         flush=True,
     )
 
@@ -118,6 +120,11 @@ def paper(options):
     """
     stamps = Simulator(INSTRUMENTS["space"]).draw(range(max(options.stamps // 8, 32)))
     pixels, labels = stamps.pixels.numpy(), torch.from_numpy(stamps.truth["is_lens"]).float()
+    if options.trained:
+        bundle = load_bundle(options.trained)
+        first = bundle.networks()[:1]
+        compare("trained", Committee(first, bundle.scheme()), first, pixels, options.repeats)
+        return
     for name, how in PAPER.items():
         network = nets.build(name, channels=1, **how)
         step = stepper(network, FastOptimiser, fast=True)
@@ -161,6 +168,7 @@ def main():
     parts = {part.__name__: part for part in (shipped, paper, training)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default=",".join(parts))
+    parser.add_argument("--trained", metavar="MODEL", help="a one-band model for the paper row")
     parser.add_argument("--stamps", type=int, default=1024)
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
@@ -169,7 +177,7 @@ def main():
     reuse_freed_memory()
     numbers = "int8" if has_integer_instructions() else fastest_dtype(CPU)
     print(f"Quick pass in {numbers}, whose peak is {peak(options.repeats) / 1e9:,.0f} GOP/s.")
-    print("| networks | MFLOP | eager float32, stamps/s | ours | ratio | share of peak |")
+    print("| networks | MFLOP | eager float32, stamps/s | ours | ratio | share of peak | numbers |")
     for name in options.only.split(","):
         parts[name](options)
 

@@ -59,7 +59,8 @@ def test_cancelling_stops_the_workers_and_frees_the_run(server, deployments, sur
     ).json()
     wait_until((tmp_path / "run.journal.struck").exists, "a Dask worker to be busy")
     busy = deployments["worker"].children(recursive=True)
-    assert any("spawn_main" in " ".join(process.cmdline()) for process in busy)
+    # The fork server, and the worker that is its copy.
+    assert sum("forkserver" in " ".join(process.cmdline()) for process in busy) >= 2
     server.post(f"flow_runs/{flow_run['id']}/set_state", state={"type": "CANCELLING"})
     wait_until(lambda: server.find("flow_runs", flow_run)[0]["state_type"] == "CANCELLED", "that")
     wait_until(lambda: not any(map(is_alive, busy)), "the workers to stop")
