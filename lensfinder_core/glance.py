@@ -12,7 +12,6 @@ from lensfinder_core import STAMP_PX, polar
 from lensfinder_core.nets.regressor_polar import signed_asinh
 from lensfinder_core.preprocessing import constant, measure_background
 
-VERSION = "glance-1"
 ANGLES, RINGS, CHANNELS = 32, 17, 4
 
 _SAMPLES_ACROSS = 12

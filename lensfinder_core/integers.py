@@ -19,7 +19,7 @@ from lensfinder_core.nets.polar import Wrap
 REACH_SIGMA = 20.0
 # Without a batch norm to tell that, it saturates at this multiple of the most that probes bring.
 REACH_PROBES = 3.0
-# Of the scatter of the probes' scores. Unstretched pixels span too wide a range to meet it.
+# As a share of the scatter of the probes' scores.
 MOST_ERROR = 0.05
 _LEVELS = 255
 # These only move or select values, so they work on integers as they are.

@@ -79,7 +79,7 @@ def _harmonics(angles: int, device: torch.device) -> Tensor:
 def _grid(device: torch.device) -> tuple[Tensor, Tensor]:
     """Where the cells lie on the foveated grid, and how far each moves for a pixel of offset.
 
-    Rings are 0.9 pixels apart near the centre, and 2.6 at the rim.
+    Rings are 0.9 pixels apart near the centre, and 2.7 at the rim.
     """
     steps = np.arange(RINGS)
     radii = 0.7 + 0.9 * steps

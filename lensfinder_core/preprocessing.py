@@ -37,6 +37,11 @@ def linear(pixels: Tensor) -> Tensor:
     return sigmas(pixels).div_(8)
 
 
+def input_shape(scheme: Scheme, bands: int) -> torch.Size:
+    """Of what `scheme` makes of one stamp."""
+    return scheme(torch.zeros(1, bands, STAMP_PX, STAMP_PX)).shape[1:]
+
+
 def input_channels(bands: int) -> int:
     """The stack of all bands, its fine detail, and a colour for each band if there are several."""
     return 2 if bands == 1 else 2 + bands

@@ -1,8 +1,6 @@
 """The ways from stamps to a committee's input, by the names that bundles use."""
 
-import torch
-
-from lensfinder_core import STAMP_PX, polar, preprocessing
+from lensfinder_core import polar, preprocessing
 from lensfinder_core.preprocessing import Scheme
 
 # Stored weights depend on these, so a scheme never changes.
@@ -20,4 +18,4 @@ def scheme_name(architecture: str) -> str:
 
 
 def channels_of(name: str, bands: int) -> int:
-    return SCHEMES[name](torch.zeros(1, bands, STAMP_PX, STAMP_PX)).shape[1]
+    return preprocessing.input_shape(SCHEMES[name], bands)[0]

@@ -10,12 +10,11 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
-from lensfinder_core import STAMP_PX
 from lensfinder_core.inference import fastest_dtype
 from lensfinder_core.nets.dihedral import ORIENTATIONS, orient
 from lensfinder_core.nets.polar import Polar
 from lensfinder_core.optimiser import Optimiser
-from lensfinder_core.preprocessing import Scheme
+from lensfinder_core.preprocessing import Scheme, input_shape
 from lensfinder_core.sim.populations import KINDS
 
 Batch = tuple[Tensor, Mapping[str, NDArray[Any]]]
@@ -53,7 +52,7 @@ class Pool:
     ) -> "Pool":
         """The stamps of `first`, then batches that hold at most `count`."""
         done = len(first) if first else 0
-        shape = scheme(torch.zeros(1, bands, STAMP_PX, STAMP_PX)).shape[1:]
+        shape = input_shape(scheme, bands)
         inputs = torch.empty(
             (done + count, *shape), dtype=torch.float16, memory_format=torch.channels_last
         )

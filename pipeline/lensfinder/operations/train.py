@@ -35,11 +35,12 @@ from lensfinder.training.committee import train_members
 from lensfinder.training.designs import design
 from lensfinder.training.member import split
 from lensfinder.training.settings import InstrumentName, RecipeName, TrainSettings
-from lensfinder_core import STAMP_PX, distilling
+from lensfinder_core import distilling
 from lensfinder_core.committee import Committee
 from lensfinder_core.ensemble import Recipe, Source
 from lensfinder_core.held_out import Bands, score_batches, usual_band_sets
 from lensfinder_core.members.recipe import MemberRecipe
+from lensfinder_core.preprocessing import input_shape
 from lensfinder_core.schemes import SCHEMES
 from lensfinder_core.sim.instruments import INSTRUMENTS
 
@@ -187,7 +188,7 @@ def _check_memory(recipe: Recipe | MemberRecipe, stamps: int, bands: int) -> Non
     scheme = recipe.preprocessing
     if isinstance(recipe, MemberRecipe):
         scheme = design(recipe.architecture(0), bands, recipe).preprocessing
-    each = SCHEMES[scheme](torch.zeros(1, bands, STAMP_PX, STAMP_PX)).half().nbytes
+    each = input_shape(SCHEMES[scheme], bands).numel() * torch.float16.itemsize
     needed_gb, total_gb = 1.4 * stamps * each / 1e9, psutil.virtual_memory().total / 1e9
     if needed_gb > total_gb:
         raise InputError(
