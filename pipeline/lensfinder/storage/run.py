@@ -31,6 +31,8 @@ COLUMN_TYPES = {
     "flags": pa.int32(),
     "row": pa.int64(),
 }
+# With the columns that are given only when asked for by name.
+_TYPES = COLUMN_TYPES | {"audit": pa.float32()}
 
 
 @dataclass(frozen=True)
@@ -218,5 +220,5 @@ class _Totals:
 
 def _column(table: pa.Table, name: str, constant: str | None) -> Any:
     if name not in table.column_names:
-        return pa.repeat(pa.scalar(constant, COLUMN_TYPES[name]), len(table))
-    return table[name].cast(COLUMN_TYPES[name]) if name in COLUMN_TYPES else table[name]
+        return pa.repeat(pa.scalar(constant, _TYPES[name]), len(table))
+    return table[name].cast(_TYPES[name]) if name in _TYPES else table[name]

@@ -12,7 +12,7 @@ from lensfinder.storage.bundles import Network, ScreenRecord, load_bundle, save_
 from lensfinder.storage.rankings import stored_ranking
 from lensfinder_core import distilling, nets, screening
 from lensfinder_core.glance import glance
-from tests.searching import untrained_model, write_tiles, written_at
+from tests.searching import sky, untrained_model, write_tiles, written_at
 
 
 def objects(run):
@@ -66,6 +66,17 @@ def test_stopped_objects_are_flagged_ranked_last_and_still_counted(search, tmp_p
     np.testing.assert_array_equal(whole["score"].to_numpy()[~stopped], scores[~stopped])
     assert stored_ranking(run).screen is None
     assert written_at(tmp_path / "run", "units/*/stamps.zarr/**/*") == stamps
+
+
+def test_a_catalog_may_reach_beyond_the_tiles_and_leave_one_empty(search, tmp_path):
+    galaxies = sky()[2]
+    listed = galaxies[(galaxies["ra"] > 0.01) & (galaxies["ra"] < 1)]
+    listed["dec"][:3] += 5
+    listed.write(tmp_path / "listed.csv")
+    run = search(catalog=tmp_path / "listed.csv")
+    assert run.status()["scored"] == len(listed) - 3
+    assert 0 < stored_ranking(run).screen.stopped < len(listed) - 3
+    assert len(lensfinder.export(run, out=tmp_path / "all.csv", all=True)) >= len(listed) - 3
 
 
 def test_a_run_says_when_its_screen_loses_what_the_committee_would_pass(search, tmp_path):
