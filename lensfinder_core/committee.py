@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import NamedTuple
@@ -12,13 +12,15 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from lensfinder_core.inference import fastest_dtype, optimise
+from lensfinder_core.inference import fastest_dtype, layout_for, optimise
 from lensfinder_core.integers import has_integer_instructions
-from lensfinder_core.preprocessing import Scheme
+from lensfinder_core.preprocessing import Scheme, for_some_bands
 
 # Small batches stay in a CPU's cache; a GPU needs large ones to be kept busy.
 CPU_BATCH = 32
 GPU_BATCH = 1024
+# The inputs of this many batches are kept, so that their best stamps are scored again together.
+_BATCHES_HELD = 8
 _PROBES = 12
 
 
@@ -44,7 +46,7 @@ class Scores:
 
 class _Pass(NamedTuple):
     networks: list[nn.Module]
-    dtype: torch.dtype
+    lay_out: Callable[[Tensor], Tensor]
 
 
 class Committee:
@@ -74,15 +76,37 @@ class Committee:
         self._passes: dict[bool, _Pass] = {}
         self._lock = threading.Lock()
 
-    def score(self, pixels: NDArray[np.float32]) -> Scores:
-        """Score (object, band, 101, 101) stamps in any flux unit, with NaN for invalid pixels."""
+    def score(self, pixels: NDArray[np.float32], present: Sequence[bool] | None = None) -> Scores:
+        """Score (object, band, 101, 101) stamps in any flux unit, with NaN for invalid pixels.
+
+        If they lack some of the committee's bands, `present` tells which of those they hold.
+        """
+        present = tuple(present or [True] * pixels.shape[1])
+        logits, done = np.empty((len(pixels), len(self._members)), np.float32), 0
+        while done < len(pixels):
+            rows = slice(done, done + _BATCHES_HELD * self.batch_size)
+            try:
+                # One thread at a time holds the device, while the others read and cut. cuDNN's
+                # default of TF32 would make the float32 pass inexact.
+                with self._lock, torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+                    logits[rows] = self._verdicts(torch.from_numpy(pixels[rows]), present)
+            except torch.OutOfMemoryError:
+                if self.batch_size == 1:
+                    raise
+                self.batch_size //= 2
+            else:
+                done = rows.stop
+        return Scores(logits)
+
+    def _verdicts(self, pixels: Tensor, present: tuple[bool, ...]) -> NDArray[np.float32]:
+        scheme, bands = for_some_bands(self.scheme, present), len(present)
+        inputs = self._in_batches(lambda batch: scheme(batch.to(self.device)), pixels)
         cheaper = self._integers or fastest_dtype(self.device) != torch.float32
         quick = cheaper and self.exact_above > -math.inf
-        members = self._logits(pixels, quick)
-        if quick:
-            best = members.mean(axis=1) > self.exact_above
-            members[best] = self._logits(pixels[best], quick=False)
-        return Scores(members)
+        logits = self._logits(inputs, self._pass(quick, bands))
+        if quick and (best := logits.mean(axis=1) > self.exact_above).any():
+            logits[best] = self._logits(inputs[best], self._pass(False, bands))
+        return logits
 
     def _pass(self, quick: bool, bands: int) -> _Pass:
         if quick not in self._passes:
@@ -91,35 +115,20 @@ class Committee:
                 cache(lambda: self.scheme(_probes(bands))) if quick and self._integers else None
             )
             networks = [optimise(m, self.device, dtype, probes=probes) for m in self._members]
-            self._passes[quick] = _Pass(networks, dtype)
+            self._passes[quick] = _Pass(networks, layout_for(networks, dtype))
         return self._passes[quick]
 
-    def _logits(self, pixels: NDArray[np.float32], quick: bool) -> NDArray[np.float32]:
-        logits = np.empty((len(pixels), len(self._members)), np.float32)
-        done = 0
-        while done < len(pixels):
-            batch = torch.from_numpy(pixels[done : done + self.batch_size])
-            try:
-                logits[done : done + len(batch)] = self._forward(_padded(batch), quick)[
-                    : len(batch)
-                ]
-            except torch.OutOfMemoryError:
-                if len(batch) == 1:
-                    raise
-                self.batch_size = len(_padded(batch)) // 2
-            else:
-                done += len(batch)
-        return logits
+    def _logits(self, inputs: Tensor, how: _Pass) -> NDArray[np.float32]:
+        def forward(batch: Tensor) -> Tensor:
+            images = how.lay_out(batch)
+            return torch.stack([network(images).float() for network in how.networks], 1)
 
-    def _forward(self, batch: Tensor, quick: bool) -> Tensor:
-        # One thread at a time holds the device, while the others read and cut. cuDNN's default
-        # of TF32 would make the float32 pass inexact.
-        with self._lock, torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-            networks, dtype = self._pass(quick, batch.shape[1])
-            with torch.inference_mode():
-                images = self.scheme(batch.to(self.device))
-                images = images.to(dtype).contiguous(memory_format=torch.channels_last)
-                return torch.stack([network(images).float() for network in networks], 1).cpu()
+        return self._in_batches(forward, inputs).cpu().numpy()
+
+    @torch.inference_mode()
+    def _in_batches(self, step: Callable[[Tensor], Tensor], items: Tensor) -> Tensor:
+        parts = [step(_padded(batch))[: len(batch)] for batch in items.split(self.batch_size)]
+        return torch.cat(parts) if len(parts) > 1 else parts[0]
 
 
 def _padded(batch: Tensor) -> Tensor:

@@ -1,6 +1,7 @@
 """A coarse polar view of a stamp, in one pass over its pixels: the screening network's input."""
 
 import math
+from collections.abc import Iterable
 from functools import cache
 
 import numpy as np
@@ -9,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from lensfinder_core import STAMP_PX, polar
-from lensfinder_core.nets.regressor_polar import signed_asinh
+from lensfinder_core.arithmetic import signed_asinh
 from lensfinder_core.preprocessing import constant, measure_background
 
 ANGLES, RINGS, CHANNELS = 32, 17, 4
@@ -26,9 +27,8 @@ def glance(pixels: Tensor) -> Tensor:
     the rings on either side, and the ring's number.
     """
     sky, noise = (term[..., None] for term in measure_background(pixels))
-    cells = (_cell_means(pixels.flatten(0, 1)).unflatten(0, pixels.shape[:2]) - sky) / noise
     bands = (noise > 0).sum(1).clamp_(min=1)
-    stack = cells.nan_to_num_(0.0, 0.0, 0.0).sum(1).div_(2 * bands.sqrt())
+    stack = _stacked_cells(pixels.flatten(2), sky, noise).div_(2 * bands.sqrt())
     light = signed_asinh(stack).view(-1, 1, ANGLES, RINGS)
     cell_noise = _cells(pixels.device)[3]
     ridges = (light @ _second_difference(pixels.device)).div_(2 * polar.scatter(light, cell_noise))
@@ -36,25 +36,40 @@ def glance(pixels: Tensor) -> Tensor:
     return torch.cat([*channels, polar.ring_numbers(light)], 1)
 
 
-def _cell_means(images: Tensor) -> Tensor:
-    """Of each cell's valid pixels; NaN if it has none."""
-    means = _binned(images)
-    (masked,) = (means.sum(1) * 0).isnan().nonzero(as_tuple=True)
-    if len(masked):
-        some = images[masked]
-        valid = (some * 0 + 1).nan_to_num_(0.0)
-        means[masked] = _binned(some.nan_to_num_(0.0, 0.0, 0.0)) / _binned(valid)
-    return means
+def _stacked_cells(pixels: Tensor, sky: Tensor, noise: Tensor) -> Tensor:
+    """The sum over the bands of the mean of each cell's valid pixels, in sigmas above the sky."""
+    # Where every pixel is valid, the bands can be added first and binned once.
+    pieces = zip(_in_pieces(pixels), _in_pieces(1 / noise), strict=True)
+    cells = _binned(_weighted_sum(*piece) for piece in pieces).sub_((sky / noise).sum(1))
+    if (masked := (cells.sum(1) * 0).isnan()).any():
+        images = pixels[masked].flatten(0, 1)
+        counts = _binned(_in_pieces((images * 0).add_(1).nan_to_num_(0.0)))
+        means = _binned(_in_pieces(images.nan_to_num_(0.0, 0.0, 0.0))).div_(counts)
+        each = (means.unflatten(0, (-1, pixels.shape[1])) - sky[masked]) / noise[masked]
+        cells[masked] = each.nan_to_num_(0.0, 0.0, 0.0).sum(1)
+    return cells
 
 
-def _binned(images: Tensor) -> Tensor:
-    members, starts, weights, _ = _cells(images.device)
-    parts = [
-        functional.embedding_bag(
-            members, part.T.contiguous(), starts, mode="sum", per_sample_weights=weights
-        ).T
-        for part in images.flatten(1).split(_AT_ONCE if images.is_cpu else len(images))
-    ]
+def _in_pieces(rows: Tensor) -> tuple[Tensor, ...]:
+    return rows.split(_AT_ONCE if rows.is_cpu else len(rows))
+
+
+def _weighted_sum(pixels: Tensor, weights: Tensor) -> Tensor:
+    total = pixels[:, 0] * weights[:, 0]
+    for band in range(1, pixels.shape[1]):
+        total.addcmul_(pixels[:, band], weights[:, band])
+    return total
+
+
+def _binned(pieces: Iterable[Tensor]) -> Tensor:
+    """Rows of pixels to rows of cells."""
+    parts = []
+    for images in pieces:
+        members, starts, weights, _ = _cells(images.device)
+        cells = functional.embedding_bag(
+            members, images.T.contiguous(), starts, mode="sum", per_sample_weights=weights
+        )
+        parts.append(cells.T)
     return torch.cat(parts)
 
 

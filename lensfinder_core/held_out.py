@@ -35,8 +35,8 @@ def score_batches(
     for pixels, truth in batches:
         truths.append(truth)
         for subset, parts in scores.items():
-            kept = np.where(np.isin(bands, subset), 1, np.nan).astype(np.float32)[:, None, None]
-            parts.append(committee.score(pixels if subset == bands else pixels * kept).score)
+            present = [band in subset for band in bands]
+            parts.append(committee.score(pixels[:, present], present).score)
     columns = {name: np.concatenate([truth[name] for truth in truths]) for name in truths[0]}
     return {subset: np.concatenate(parts) for subset, parts in scores.items()}, columns
 

@@ -1,7 +1,7 @@
 """Turn a trained network into one that gives the same output faster."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -9,8 +9,10 @@ from torch import Tensor, fx, nn
 from torch.nn.utils import fuse_conv_bn_eval
 
 from lensfinder_core.integers import Halve, IntegerConv, in_integers
+from lensfinder_core.stamps_last import StampsLast, in_order
 
 _PIECE = 4
+_Conv = nn.Conv2d | nn.Conv3d
 
 
 def fastest_dtype(device: torch.device) -> torch.dtype:
@@ -32,7 +34,7 @@ def optimise(
     *,
     probes: Callable[[], Tensor] | None = None,
 ) -> nn.Module:
-    """A copy for channels-last input of `dtype`, with batch norm folded and activations fused.
+    """A copy for input of `dtype`, with batch norm folded and activations fused.
 
     Given `probes`, which makes typical inputs, it works in integers where it can.
     """
@@ -44,6 +46,13 @@ def optimise(
         for sequence in [m for m in plain.modules() if type(m) is nn.Sequential]:
             _split_large_maps(sequence, dtype)
     return _rewritten(plain, dtype)
+
+
+def layout_for(networks: Sequence[nn.Module], dtype: torch.dtype) -> Callable[[Tensor], Tensor]:
+    """What turns float32 images into the input that suits these optimised networks."""
+    if all(any(isinstance(m, StampsLast) for m in network.modules()) for network in networks):
+        return lambda images: in_order(images, dtype)
+    return lambda images: images.to(dtype).contiguous(memory_format=torch.channels_last)
 
 
 def _split_large_maps(sequence: nn.Sequential, dtype: torch.dtype) -> None:
@@ -64,7 +73,7 @@ def _rewritten(plain: nn.Module, dtype: torch.dtype) -> nn.Module:
         layer = _layer(traced, node)
         if isinstance(layer, nn.Linear):
             traced.set_submodule(str(node.target), _Dense(layer))
-        elif isinstance(layer, nn.Conv2d):
+        elif isinstance(layer, _Conv):
             traced.set_submodule(str(node.target), _fuse(traced, node, layer, dtype))
         elif isinstance(layer, nn.MaxPool2d) and (layer.kernel_size, layer.stride) == (2, 2):
             traced.set_submodule(str(node.target), Halve())
@@ -76,7 +85,7 @@ def _rewritten(plain: nn.Module, dtype: torch.dtype) -> nn.Module:
 
 class _Tracer(fx.Tracer):
     def is_leaf_module(self, m: nn.Module, module_qualified_name: str) -> bool:
-        opaque = isinstance(m, IntegerConv | _InPieces)
+        opaque = isinstance(m, IntegerConv | _InPieces | StampsLast)
         return opaque or super().is_leaf_module(m, module_qualified_name)
 
 
@@ -97,10 +106,10 @@ def _absorb(traced: fx.GraphModule, node: fx.Node, kind: type[nn.Module]) -> Any
     return layer
 
 
-def _fuse(traced: fx.GraphModule, node: fx.Node, conv: nn.Conv2d, dtype: torch.dtype) -> nn.Module:
+def _fuse(traced: fx.GraphModule, node: fx.Node, conv: _Conv, dtype: torch.dtype) -> nn.Module:
     if norm := _absorb(traced, node, nn.BatchNorm2d):
         conv = fuse_conv_bn_eval(conv, norm)
-    conv.weight.data = conv.weight.data.to(dtype, memory_format=torch.channels_last)
+    conv.weight.data = conv.weight.data.to(dtype).movedim(1, -1).contiguous().movedim(-1, 1)
     packable = conv.padding_mode == "zeros" and not isinstance(conv.padding, str)
     if packable and conv.weight.is_cpu and torch.backends.mkldnn.is_available():
         return _PackedConv(
@@ -143,7 +152,7 @@ class _PackedConv(nn.Module):
     These are the operators that torch.compile emits, without its start-up time or C++ compiler.
     """
 
-    def __init__(self, conv: nn.Conv2d, activation: nn.ReLU | nn.Hardtanh | None) -> None:
+    def __init__(self, conv: _Conv, activation: nn.ReLU | nn.Hardtanh | None) -> None:
         super().__init__()
         self.weight = conv.weight.detach()
         self.bias = None if conv.bias is None else conv.bias.detach().to(self.weight.dtype)

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_eval
 
 from lensfinder_core.nets.polar import Wrap
+from lensfinder_core.stamps_last import StampsFirst, StampsLast, with_third_axis
 
 # An activation saturates this many standard deviations above its mean. Bright galaxies give long
 # tails: less clips them, and more makes the steps too coarse.
@@ -55,7 +56,11 @@ def in_integers(network: nn.Module, probes: Callable[[], Tensor]) -> nn.Module:
     highest = _highest_outputs(network, unnormed, probes()[::2]) if unnormed else {}
     for sequence, before, blocks, rest in chains:
         del sequence[:]
-        sequence.extend([*before, *_converted(blocks, highest), *rest])
+        between = {type(m) for m in [*before, *(m for block in blocks for m in block.after)]}
+        is_polar = between == {Wrap}
+        layers = [*before, *_converted(blocks, highest, stamps_last=is_polar)]
+        sequence.extend([StampsLast(), *layers, StampsFirst()] if is_polar else layers)
+        sequence.extend(rest)
     if unrounded is not None:
         logits = unrounded(probes()[1::2])
         if not (network(probes()[1::2]) - logits).std() <= MOST_ERROR * logits.std():
@@ -104,7 +109,9 @@ def _highest_outputs(
     return highest
 
 
-def _converted(blocks: list[_Block], highest: dict[nn.Module, Tensor]) -> list[nn.Module]:
+def _converted(
+    blocks: list[_Block], highest: dict[nn.Module, Tensor], *, stamps_last: bool
+) -> list[nn.Module]:
     layers: list[nn.Module] = []
     step = None
     for block, following in zip(blocks, [*blocks[1:], None], strict=True):
@@ -113,6 +120,7 @@ def _converted(blocks: list[_Block], highest: dict[nn.Module, Tensor]) -> list[n
         if following:
             out_step = _reach(block, following, highest).clamp(min=1e-6) / _LEVELS
         conv, step = _rescaled(conv, step, out_step), out_step
+        conv = with_third_axis(conv) if stamps_last else conv
         if block is blocks[0]:
             # Conversion to integers truncates.
             conv.bias.data += 0.5
@@ -163,11 +171,13 @@ class IntegerConv(nn.Module):
     def __init__(self, conv: Any, *, last: bool) -> None:
         super().__init__()
         weight = conv.weight.detach()
-        self.scale = weight.abs().amax((1, 2, 3)).clamp(min=1e-20) / 127
-        self.weight = (weight / self.scale[:, None, None, None]).round().to(torch.int8)
+        self.scale = weight.flatten(1).abs().amax(1).clamp(min=1e-20) / 127
+        steps = weight.flatten(1) / self.scale[:, None]
+        self.weight, self.last = steps.round().to(torch.int8).view(weight.shape), last
         self.geometry = (conv.stride, conv.padding, conv.dilation, 1)
         self.terms = (self.scale, torch.zeros(len(weight), dtype=torch.long), conv.bias.detach())
-        self.output = (1.0, 0, torch.float32 if last else None, "relu", (), "")
+        # Bytes saturate at 0, which is their ReLU.
+        self.output = (1.0, 0, torch.float32 if last else None, "none", (), "")
         self.packed: dict[torch.Size, Tensor] = {}
 
     def forward(self, maps: Tensor) -> Any:
@@ -176,6 +186,7 @@ class IntegerConv(nn.Module):
             self.packed[maps.shape] = ops.qconv_prepack(
                 self.weight, self.scale, 1.0, 0, *self.geometry, maps.shape
             )
-        return ops.qconv_pointwise.default(
+        maps = ops.qconv_pointwise.default(
             maps, 1.0, 0, self.packed[maps.shape], *self.terms, *self.geometry, *self.output
         )
+        return maps.relu_() if self.last else maps

@@ -13,7 +13,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from lensfinder_core import preprocessing
-from lensfinder_core.nets.regressor_polar import GALAXY_SCATTER, find_centre, signed_asinh
+from lensfinder_core.arithmetic import signed_asinh
+from lensfinder_core.nets.regressor_polar import GALAXY_SCATTER, find_centre
 
 VERSION = "polar-asinh-1"
 ANGLES, RINGS = 64, 33

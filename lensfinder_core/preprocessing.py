@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from lensfinder_core import STAMP_PX
+from lensfinder_core.arithmetic import asinh, on_both_axes
 
 VERSION = "foveated-asinh-1"
 INPUT_PX = 65
@@ -40,6 +41,28 @@ def linear(pixels: Tensor) -> Tensor:
 def input_shape(scheme: Scheme, bands: int) -> torch.Size:
     """Of what `scheme` makes of one stamp."""
     return scheme(torch.zeros(1, bands, STAMP_PX, STAMP_PX)).shape[1:]
+
+
+def for_some_bands(scheme: Scheme, present: tuple[bool, ...]) -> Scheme:
+    """`scheme` for stamps that hold just the `present` bands, as if the others were all NaN.
+
+    A scheme's last channels are one for each band: 0 if it is absent, and perhaps none if alone.
+    """
+    return scheme if all(present) else _widening(scheme, present)
+
+
+@cache
+def _widening(scheme: Scheme, present: tuple[bool, ...]) -> Scheme:
+    channels = input_shape(scheme, len(present))[0]
+    places = np.flatnonzero([True] * (channels - len(present)) + list(present)).tolist()
+
+    def widened(pixels: Tensor) -> Tensor:
+        images = scheme(pixels)
+        wide = images.new_zeros(len(images), channels, *images.shape[2:])
+        wide[:, places[: images.shape[1]]] = images
+        return wide
+
+    return widened
 
 
 def input_channels(bands: int) -> int:
@@ -75,7 +98,7 @@ def sigmas(pixels: Tensor) -> Tensor:
 
 def normalise(pixels: Tensor) -> Tensor:
     """`sigmas` on the foveated grid."""
-    return _on_both_axes(_fovea(pixels.device), sigmas(pixels))
+    return on_both_axes(_fovea(pixels.device), sigmas(pixels))
 
 
 def stretch(bands: Tensor) -> Tensor:
@@ -88,7 +111,7 @@ def stretch(bands: Tensor) -> Tensor:
     root = present.sum(1, keepdim=True).clamp_(min=1).sqrt_()
     total = bands.sum(1, keepdim=True)
     stack = _asinh(total / root)
-    detail = (stack - _on_both_axes(_blur(bands.device), stack)).mul_(4)
+    detail = (stack - on_both_axes(_blur(bands.device), stack)).mul_(4)
     channels = [stack.mul_(0.5), detail]
     if count > 1:
         mean = _asinh(total / root.square())
@@ -97,19 +120,8 @@ def stretch(bands: Tensor) -> Tensor:
 
 
 def _asinh(in_sigmas: Tensor) -> Tensor:
-    """asinh(sigmas / 2), linear within the noise; several times faster than torch.asinh."""
-    half = in_sigmas.clamp(min=-12.0).mul_(0.5)
-    return (half * half).add_(1).sqrt_().add_(half).log_()
-
-
-def _on_both_axes(matrix: Tensor, images: Tensor) -> Tensor:
-    with torch.autocast(images.device.type, enabled=False):
-        if not (images.is_cpu and len(images) and torch.backends.mkldnn.is_available()):
-            return matrix @ (images @ matrix.T)
-        # On AMD CPUs, oneDNN's product is twice as quick as the one behind `@`.
-        for _ in range(2):
-            images = torch.ops.mkldnn._linear_pointwise(images, matrix, None, "none", [], "").mT
-        return images.contiguous()
+    """asinh(sigmas / 2), linear within the noise."""
+    return asinh(in_sigmas.clamp(min=-12.0).mul_(0.5))
 
 
 def _quantile(values: Tensor, fraction: float) -> Tensor:

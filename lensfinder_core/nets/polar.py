@@ -5,7 +5,7 @@ A flip reverses the angles, so every feature has a mirror image that shares its 
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -52,11 +52,35 @@ class Wrap(nn.Module):
         self.cells = cells
 
     def forward(self, maps: Tensor) -> Tensor:
-        return torch.cat([maps[:, :, -self.cells :], maps, maps[:, :, : self.cells]], 2)
+        return _wrapped(maps, self.cells, 2)
+
+
+def _wrapped(maps: Tensor, cells: int, axis: int) -> Tensor:
+    return torch.cat([maps.narrow(axis, -cells, cells), maps, maps.narrow(axis, 0, cells)], axis)
+
+
+class _WrapLastAxis(torch.autograd.Function):
+    """Autograd's own gradient would fill a whole map, in the slow layout, for each of the rims."""
+
+    @staticmethod
+    def forward(ctx: Any, maps: Tensor, cells: int) -> Tensor:
+        ctx.cells = cells
+        return _wrapped(maps, cells, 3)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        cells = ctx.cells
+        total = gradient[..., cells:-cells].clone(memory_format=torch.channels_last)
+        total[..., -cells:] += gradient[..., :cells]
+        total[..., :cells] += gradient[..., -cells:]
+        return total, None
 
 
 class MirroredBlock(nn.Module):
-    """Convolution, batch norm and ReLU. The second half of the channels mirrors the first."""
+    """Convolution, batch norm and ReLU. The second half of the channels mirrors the first.
+
+    Its maps are (ring, angle), because oneDNN is quicker where the last axis is the longer.
+    """
 
     running_mean: Tensor
     running_var: Tensor
@@ -65,7 +89,7 @@ class MirroredBlock(nn.Module):
         super().__init__()
         if layer.outputs % 2:
             raise ValueError(f"widths must be even, got {layer.outputs}")
-        self.layer, self.lifts, self.wrap = layer, lifts, Wrap(layer.kernel[0] // 2)
+        self.layer, self.lifts, self.rim = layer, lifts, layer.kernel[0] // 2
         weight = torch.randn(layer.outputs // 2, layer.inputs, *layer.kernel)
         self.weight = nn.Parameter(weight * (3 * weight[0].numel()) ** -0.5)
         self.scale = nn.Parameter(torch.ones(len(weight)))
@@ -77,7 +101,7 @@ class MirroredBlock(nn.Module):
         mirrored = self.weight.flip(2)
         if not self.lifts:
             mirrored = mirrored.roll(self.layer.inputs // 2, 1)
-        return torch.cat([self.weight, mirrored]).contiguous(memory_format=torch.channels_last)
+        return torch.cat([self.weight, mirrored])
 
     def norm(self) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """Mean, variance, scale and shift. Out of training, mirror images pool their statistics."""
@@ -87,8 +111,14 @@ class MirroredBlock(nn.Module):
         return mean, var, self.scale.repeat(2), self.shift.repeat(2)
 
     def forward(self, maps: Tensor) -> Tensor:
-        maps = functional.conv2d(self.wrap(maps), self.kernel(), None, *self.layer[3:])
+        maps = _WrapLastAxis.apply(maps, self.rim)  # type: ignore[no-untyped-call]
+        stride, padding = self.layer.stride[::-1], self.layer.padding[::-1]
+        maps = functional.conv2d(maps, _transposed(self.kernel()), None, stride, padding)
         return functional.batch_norm(maps, *self.norm(), training=self.training).relu_()
+
+
+def _transposed(maps: Tensor) -> Tensor:
+    return maps.mT.contiguous(memory_format=torch.channels_last)
 
 
 class Polar(nn.Module):
@@ -107,7 +137,7 @@ class Polar(nn.Module):
         return self.with_hints(inputs)[0]
 
     def with_hints(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
-        features = self.blocks(inputs).amax((2, 3)).unflatten(1, (2, -1)).mean(1)
+        features = self.blocks(_transposed(inputs)).amax((2, 3)).unflatten(1, (2, -1)).mean(1)
         return self.head(features).flatten(), self.hints(features)
 
     @torch.no_grad()
@@ -122,7 +152,7 @@ class Polar(nn.Module):
             conv.weight.copy_(block.kernel())
             names = ("running_mean", "running_var", "weight", "bias")
             norm.load_state_dict(dict(zip(names, block.norm(), strict=True)), strict=False)
-            modules += [block.wrap, conv, norm, nn.ReLU(True)]
+            modules += [Wrap(block.rim), conv, norm, nn.ReLU(True)]
         head = nn.Linear(self.layers[-1].outputs, 1)
         head.weight.copy_(self.head.weight.repeat(1, 2) / 2)
         head.bias.copy_(self.head.bias)

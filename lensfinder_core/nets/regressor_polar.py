@@ -10,6 +10,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from lensfinder_core.arithmetic import signed_asinh
+
 CHANNELS_PER_BAND = 5
 # Real galaxies depart from smooth ellipses by a few percent, which outweighs the noise where they
 # are bright.
@@ -42,12 +44,6 @@ def polar_features(
     )
     contrasts = [seen * signed_asinh(departure / scatter) for departure in departures]
     return torch.cat([seen * light / 2, *contrasts, seen], dim=1)
-
-
-def signed_asinh(values: Tensor) -> Tensor:
-    """Several times faster than torch.asinh, which is not vectorised."""
-    size = values.abs().clamp_(max=1e8)
-    return (size * size).add_(1).sqrt_().add_(size).log_().copysign_(values)
 
 
 def find_centre(light: Tensor, valid: Tensor, reach_px: int) -> Tensor:

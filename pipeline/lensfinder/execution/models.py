@@ -82,8 +82,12 @@ class Model:
         if (first := next(waiting, None)) is None:
             return SCORE_SCHEMA.empty_table()
 
+        given = present or bands
+        held = [band for band in bands if band in given]
+
         def ask(pixels: NDArray[np.float32]) -> Scores:
-            return self.committee().score(arrange_bands(pixels, present or bands, bands))
+            ordered = arrange_bands(pixels, given, held)
+            return self.committee().score(ordered, [band in held for band in bands])
 
         every = itertools.chain([first], waiting)
         if self.screen_fingerprint:

@@ -6,10 +6,10 @@ from contextlib import suppress
 from importlib import import_module
 
 from lensfinder.execution.fork_server import MODULES_VARIABLE
-from lensfinder.execution.memory import reuse_freed_memory
+from lensfinder.execution.memory import reuse_large_arrays
 
 if names := os.environ.pop(MODULES_VARIABLE, "").split():
-    reuse_freed_memory()
+    reuse_large_arrays()
     # Searching the new modules for garbage would take a third of the time, and find none.
     gc.disable()
     for name in names:

@@ -23,7 +23,7 @@ from lensfinder.simulation.observing import (
     stamps_at,
 )
 from lensfinder.simulation.sites import Patch
-from lensfinder.storage.stamps import SHARD_STAMPS, arrange_bands, shards
+from lensfinder.storage.stamps import SHARD_STAMPS, shards
 from lensfinder.surveys import BlockImages, find_objects
 from lensfinder_core.sim.canvas import ZERO_POINT
 from lensfinder_core.sim.draws import Draws
@@ -169,8 +169,8 @@ def _scores(
     scores = np.full(len(found), np.nan, np.float32)
     for rows in shards(np.flatnonzero(found["dropped"].is_null().to_numpy())):
         stamps, quality = cut(images, found.take(rows))
-        pixels = arrange_bands(stamps.pixels, tuple(images.bands), model.bundle.manifest.bands)
+        scored = model.score([stamps.pixels], tuple(images.bands))
         dropped[rows] = quality["dropped"].to_pylist()
         usable = quality["dropped"].is_null().to_numpy()
-        scores[rows] = np.where(usable, model.score([pixels])["score"].to_numpy(), np.nan)
+        scores[rows] = np.where(usable, scored["score"].to_numpy(), np.nan)
     return scores, dropped

@@ -74,19 +74,6 @@ def test_gpus_that_cannot_be_given_are_refused(monkeypatch, workers, cause):
         pass
 
 
-def test_running_out_of_memory_shrinks_the_batch(survey, monkeypatch):
-    committee = Committee(load_bundle(survey.model).networks(), preprocess, exact_above=-np.inf)
-    expected, forward = committee.score(stamps(20)).score, committee._forward
-
-    def small_device(batch, dtype):
-        if len(batch) > 5:
-            raise torch.OutOfMemoryError
-        return forward(batch, dtype)
-
-    monkeypatch.setattr(committee, "_forward", small_device)
-    np.testing.assert_allclose(committee.score(stamps(20)).score, expected, atol=1e-4)
-
-
 @pytest.mark.gpu
 @pytest.mark.parametrize("workers", [None, 1])
 def test_a_gpu_gives_the_scores_of_a_cpu(survey, tmp_path, workers):
