@@ -75,3 +75,14 @@ def test_a_bootstrap_interval_narrows_as_the_sample_grows():
 def test_missing_scores_are_refused(scores):
     with pytest.raises(ValueError, match="score"):
         auc(scores, [0.0])
+
+
+def test_the_gradients_of_polar_are_those_of_its_plain_layers():
+    torch.manual_seed(0)
+    network = nets.build("polar", channels=4, widths=[4, 4, 4, 4]).eval()
+    inputs = torch.randn(3, 4, 64, 33, requires_grad=True)
+    ours, plain = (
+        torch.autograd.grad(each(inputs).sum(), inputs)[0] for each in (network, network.expanded())
+    )
+    assert plain.abs().max() > 0
+    torch.testing.assert_close(ours / plain.abs().max(), plain / plain.abs().max())

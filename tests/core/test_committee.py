@@ -88,6 +88,17 @@ def test_a_score_does_not_depend_on_the_rest_of_its_batch(members, pixels, exact
     np.testing.assert_array_equal(alone, committee.score(pixels).members)
 
 
+@pytest.mark.parametrize("name", ["space", "ground"])
+def test_a_shipped_score_does_not_depend_on_its_batch_or_on_absent_bands(pixels, name):
+    bundle = load_bundle(name)
+    present = [band in ("vis", "r") for band in bundle.manifest.bands]
+    padded = np.where(np.array(present)[:, None, None], pixels, np.nan)
+    committee = Committee(bundle.networks(), bundle.scheme(), cpu_batch=4)
+    parts = [committee.score(part, present).members for part in np.split(pixels, [1, 3])]
+    whole = Committee(bundle.networks(), bundle.scheme()).score(padded).members
+    np.testing.assert_array_equal(np.concatenate(parts), whole)
+
+
 def test_running_out_of_memory_shrinks_the_batch(members, pixels, eager):
     def small_memory(batch):
         if len(batch) > 5:

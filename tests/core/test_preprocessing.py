@@ -3,7 +3,13 @@ import torch
 from torch.nn import functional
 
 from lensfinder_core.nets.dihedral import orient
-from lensfinder_core.preprocessing import input_channels, measure_background, preprocess
+from lensfinder_core.preprocessing import (
+    for_some_bands,
+    input_channels,
+    measure_background,
+    preprocess,
+)
+from lensfinder_core.schemes import SCHEMES
 
 
 def noise(*shape):
@@ -49,6 +55,14 @@ def test_one_band_alone_looks_the_same_in_any_slot(pixels):
     in_g[:, 1] = in_r[:, 2] = pixels[:, 0]
     assert measure_background(in_g)[1].isnan()[0].tolist() == [True, False, True, True]
     torch.testing.assert_close(preprocess(in_g), preprocess(in_r))
+
+
+@pytest.mark.parametrize("name", SCHEMES)
+@pytest.mark.parametrize("present", [(False, False, True, False), (False, True, False, True)])
+def test_bands_that_are_left_out_count_as_invalid_ones(pixels, name, present):
+    held = pixels[:, list(present)]
+    pixels[:, [not here for here in present]] = torch.nan
+    torch.testing.assert_close(for_some_bands(SCHEMES[name], present)(held), SCHEMES[name](pixels))
 
 
 @pytest.mark.parametrize("value", [torch.nan, torch.inf, 0.0, 3.0])

@@ -66,6 +66,14 @@ def test_a_glance_is_blind_to_the_flux_unit_absent_bands_and_a_few_bad_pixels(pi
     assert glance(stamps * torch.nan).isfinite().all()
 
 
+def test_a_glance_stacks_bands_alike_with_and_without_invalid_pixels(pixels):
+    stamps = torch.from_numpy(pixels[:24]).view(8, 3, 101, 101) * torch.tensor(
+        [[[1.0]], [[5]], [[9]]]
+    )
+    with_absent = torch.cat([stamps + 3, stamps[:, :1] * torch.nan], 1)
+    torch.testing.assert_close(glance(with_absent), glance(stamps), atol=2e-3, rtol=0)
+
+
 def test_a_distilled_screen_stops_blanks_and_passes_what_its_committee_finds(pixels, monkeypatch):
     monkeypatch.setattr(distilling, "FEWEST_LENSES", 50)
     member = trained("polar", pool_of("polar", rings_and_blanks(128, 0)))
