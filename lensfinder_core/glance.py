@@ -51,7 +51,7 @@ def _stacked_cells(pixels: Tensor, sky: Tensor, noise: Tensor) -> Tensor:
 
 
 def _in_pieces(rows: Tensor) -> tuple[Tensor, ...]:
-    return rows.split(_AT_ONCE if rows.is_cpu else len(rows))
+    return tuple(rows.split(_AT_ONCE if rows.is_cpu else len(rows)))
 
 
 def _weighted_sum(pixels: Tensor, weights: Tensor) -> Tensor:

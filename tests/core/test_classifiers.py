@@ -41,6 +41,8 @@ def test_a_polar_network_learns_the_kinds_that_it_is_told():
 
 def test_mining_finds_the_non_lenses_that_look_like_lenses():
     pool = pool_of("dihedral", rings_and_blanks(128, 0))
+    # Copies of lenses, which no network can learn by heart to be none.
+    pool.inputs[1::4], pool.inputs[3::4] = pool.inputs[1].clone(), pool.inputs[3].clone()
     pool.labels[[1, 3]] = 0
     trained("dihedral", pool)
     hardest = pool.hardest_non_lenses(4).inputs
