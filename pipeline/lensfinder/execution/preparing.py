@@ -25,6 +25,8 @@ from lensfinder.surveys.names import FITS_SUFFIX
 TINY_PIXELS = 20e6
 TINY_CATALOG_BYTES = 200e3
 TINY_GROUPS = 50
+# At looser rates than the screen is cut for, it would stop objects that should pass.
+LOOSEST_SCREENED_RATE = max(DEFAULT_RATES)
 LIBRARIES = ("lensfinder", "torch", "numpy", "astropy", "sep", "zarr")
 
 
@@ -76,7 +78,8 @@ def prepare(settings: SearchSettings, ranking: RankSettings) -> Prepared:
     group, tile, location, bundle = first_usable(survey, settings.model)
     first = _FirstTile(group, tile, bands_for(tile, bundle.manifest))
     tiny = _is_tiny(survey, first)
-    screen = settings.screen and not tiny
+    loosest = max(ranking.fpr or DEFAULT_RATES)
+    screen = settings.screen and not tiny and loosest <= LOOSEST_SCREENED_RATE
     model = Model.of(canonical(location), device=settings.device, exact=tiny, screen=screen)
     screening = filter(None, [model.screen_fingerprint])
     planner = Planner(survey.rules, bundle.manifest, settings.block_px, survey.catalog_fingerprint)
@@ -89,7 +92,7 @@ def prepare(settings: SearchSettings, ranking: RankSettings) -> Prepared:
         score=settings.until != "stamps",
         keep=settings.keep,
         # Twice the loosest rate, because candidates are not spread evenly over the units.
-        keep_fraction=min(1.0, 2 * max(ranking.fpr or DEFAULT_RATES)),
+        keep_fraction=min(1.0, 2 * loosest),
     )
     record = RunRecord(
         versions={name: version(name) for name in LIBRARIES}

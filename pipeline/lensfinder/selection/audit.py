@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
+import pyarrow as pa
 from scipy.special import expit
 
 from lensfinder.flags import Flag
@@ -13,6 +14,7 @@ from lensfinder.storage.run import Run
 from lensfinder_core.thresholds import Cut, clopper_pearson
 
 MOST_LOST = 0.01
+_REMEDY = "Search again with --no-screen; that reuses the stamps."
 
 
 def check_screen(run: Run, cuts: Sequence[Cut]) -> ScreenCheck | None:
@@ -40,18 +42,23 @@ def check_screen(run: Run, cuts: Sequence[Cut]) -> ScreenCheck | None:
     return ScreenCheck(stopped=stopped, audited=len(audit), losses=losses)
 
 
-def screen_notes(check: ScreenCheck | None, scored: int) -> list[str]:
+def screen_notes(check: ScreenCheck | None, scored: int, candidates: pa.Table) -> list[str]:
     if not (check and check.stopped and check.losses):
         return []
     loosest = check.losses[0]
     notes = [
         f"The screen stopped {check.stopped / scored:.0%} of the objects. Of {check.audited:,} of "
-        f"those checked, the committee would pass {loosest.passing:,} at the rate {loosest.rate:g}."
+        f"those checked, the committee would pass {loosest.passing:,} at the rate {loosest.rate:.2g}."
     ]
     worst = max(check.losses, key=lambda loss: loss.lost_low)
-    if worst.lost_low > MOST_LOST:
+    if stopped := np.count_nonzero(candidates["flags"].to_numpy() & Flag.SCREENED):
+        notes.append(
+            f"The screen stopped the last {stopped:,} candidates, so the committee has not ranked "
+            f"them. {_REMEDY}"
+        )
+    elif worst.lost_low > MOST_LOST:
         notes.append(
             f"The screen loses about {worst.lost:.0%} of the likely lenses at the rate "
-            f"{worst.rate:g}. Search again with --no-screen; that reuses the stamps."
+            f"{worst.rate:.2g}. {_REMEDY}"
         )
     return notes

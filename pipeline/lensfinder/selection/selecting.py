@@ -75,8 +75,7 @@ class _Selector:
         """The selection, the objects that it was made from, and the leader of each."""
         null, top = self.null, self.settings.top
         cuts = thresholds.cuts_at_rates(null.scores, null.record.size, null.rates(self.settings))
-        screen = check_screen(self.run, cuts)
-        notes = self._notes(cuts) + screen_notes(screen, self.census.size)
+        notes = self._notes(cuts)
         floor = -np.inf if top and not self.settings.fpr else cuts[0].threshold
         fell_back = null.record.kind == "simulated" and self.settings.null is None
         if fell_back and self.census.size and not count_at_least(self.census, [floor])[0]:
@@ -90,10 +89,12 @@ class _Selector:
         if top and len(rows):
             cut = thresholds.cut_at_score(null.scores, null.record.size, rows["score"][-1].as_py())
             table.insert(0, self._threshold(cut, rows, area_deg2, top))
+            cuts = sorted([cut, *cuts], key=lambda each: each.threshold)
+        screen = check_screen(self.run, cuts)
         ranking = Ranking(
             null=null.record,
             thresholds=table,
-            notes=notes,
+            notes=notes + screen_notes(screen, self.census.size, rows),
             candidates=len(rows),
             scored=self.census.size,
             area_deg2=area_deg2,

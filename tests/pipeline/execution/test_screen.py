@@ -38,12 +38,13 @@ def search(tmp_path, monkeypatch):
     save_bundle(tmp_path / "model", manifest, screen=[network], base=model)
     opened = stages.open_runner
     monkeypatch.setattr(preparing, "TINY_PIXELS", 0)
+    monkeypatch.setattr(preparing, "LOOSEST_SCREENED_RATE", 0.2)
     monkeypatch.setattr(stages, "open_runner", lambda **how: opened(**how | {"tiny": True}))
     monkeypatch.setattr(screening, "AUDIT_ONE_IN", 3)
 
     def again(**options):
         where = tmp_path / "tiles", tmp_path / "run"
-        return lensfinder.search(*where, model=tmp_path / "model", fpr=0.2, **options)
+        return lensfinder.search(*where, model=tmp_path / "model", **{"fpr": 0.2} | options)
 
     return again
 
@@ -86,6 +87,19 @@ def test_a_run_says_when_its_screen_loses_what_the_committee_would_pass(search, 
     assert loss.lost == pytest.approx(0.5, abs=0.2)
     assert "--no-screen" in ranking.summary()[-1]
     assert "--no-screen" in (tmp_path / "run/report.html").read_text()
+
+
+def test_a_rate_looser_than_the_screen_is_cut_for_goes_without_it(search):
+    assert not (objects(search(fpr="0.3,0.1"))["flags"].to_numpy() & Flag.SCREENED).any()
+
+
+def test_a_budget_is_audited_and_says_when_it_reaches_past_the_screen(search):
+    run = search()
+    candidates = lensfinder.rank(run, top=20)
+    assert stored_ranking(run).screen.losses[0].rate == pytest.approx(candidates["fpr"][-1])
+    candidates = lensfinder.rank(run, top=len(objects(run)) - 10)
+    stopped = np.count_nonzero(candidates["flags"] & Flag.SCREENED)
+    assert f"stopped the last {stopped} candidates" in stored_ranking(run).notes[-1]
 
 
 def test_a_run_scored_by_an_earlier_shipped_model_keeps_that_model(tmp_path):
