@@ -48,7 +48,8 @@ def screen_notes(check: ScreenCheck | None, scored: int, candidates: pa.Table) -
     loosest = check.losses[0]
     notes = [
         f"The screen stopped {check.stopped / scored:.0%} of the objects. Of {check.audited:,} of "
-        f"those checked, the committee would pass {loosest.passing:,} at the rate {loosest.rate:.2g}."
+        f"those checked, the committee would pass {loosest.passing:,} at the rate "
+        f"{loosest.rate:.2g}."
     ]
     worst = max(check.losses, key=lambda loss: loss.lost_low)
     if stopped := np.count_nonzero(candidates["flags"].to_numpy() & Flag.SCREENED):
