@@ -43,16 +43,14 @@ def input_shape(scheme: Scheme, bands: int) -> torch.Size:
     return scheme(torch.zeros(1, bands, STAMP_PX, STAMP_PX)).shape[1:]
 
 
+@cache
 def for_some_bands(scheme: Scheme, present: tuple[bool, ...]) -> Scheme:
     """`scheme` for stamps that hold just the `present` bands, as if the others were all NaN.
 
     A scheme's last channels are one for each band: 0 if it is absent, and perhaps none if alone.
     """
-    return scheme if all(present) else _widening(scheme, present)
-
-
-@cache
-def _widening(scheme: Scheme, present: tuple[bool, ...]) -> Scheme:
+    if all(present):
+        return scheme
     channels = input_shape(scheme, len(present))[0]
     places = np.flatnonzero([True] * (channels - len(present)) + list(present)).tolist()
 

@@ -28,8 +28,8 @@ def in_order(images: Tensor, dtype: torch.dtype) -> Tensor:
 def with_third_axis(conv: nn.Conv2d) -> nn.Conv3d:
     """`conv` for each stamp along that axis."""
     assert isinstance(conv.padding, tuple)
-    sizes = [(*pair, 1) for pair in (conv.kernel_size, conv.stride, conv.dilation)]
-    size, stride, dilation = ((a, b, c) for a, b, c in sizes)
+    pairs = conv.kernel_size, conv.stride, conv.dilation
+    size, stride, dilation = ((y, x, 1) for y, x in pairs)
     rows, columns = conv.padding
     wider = nn.Conv3d(
         conv.in_channels, conv.out_channels, size, stride, (rows, columns, 0), dilation,

@@ -145,7 +145,7 @@ def _turned_forward(
     """Logits and any hints, of a polar image turned by any angle or a square one reoriented."""
     if isinstance(network, Polar):
         turned = inputs.roll(int(torch.randint(inputs.shape[2], (), generator=generator)), 2)
-        return network.with_hints(turned.contiguous(memory_format=torch.channels_last))
+        return network.with_hints(turned)
     turned = orient(inputs, int(torch.randint(ORIENTATIONS, (), generator=generator)))
     return network(turned.contiguous(memory_format=torch.channels_last)), None
 
