@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import lensfinder
-from lensfinder.errors import PassingError
+from lensfinder.errors import TransientError
 from lensfinder.execution import BLOCK_PX
 from lensfinder.storage.files import Folder
 from tests.searching import scores_by_id, untrained_model, write_tiles, written_at
@@ -202,7 +202,7 @@ def s3_outage(survey, s3, out, *, after, busy=False, **options):
     s3.go_away(after=after, method="PUT", busy=busy)
     try:
         survey.search(out, **options)
-    except PassingError as error:
+    except TransientError as error:
         message = str(error)
     else:
         message = "the search did not notice the outage"

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from prefect import State, Task, get_run_logger
 from prefect.cache_policies import NO_CACHE
 
-from lensfinder.errors import LensfinderError, PassingError, redact
+from lensfinder.errors import LensfinderError, TransientError, redact
 from lensfinder.faults import storage_faults
 
 Result = TypeVar("Result")
@@ -17,7 +17,7 @@ RETRY_DELAYS_S = [10.0, 60.0, 300.0]
 
 
 def run_stage(name: str, work: Callable[[], Result]) -> Result:
-    """Call `work`, and again after a fault that may pass.
+    """Call `work`, and again after a transient fault.
 
     The task has no parameters, so that Prefect neither copies nor hashes what `work` holds. Nor is
     it cached: a run's receipts already say what is finished.
@@ -33,14 +33,14 @@ def run_stage(name: str, work: Callable[[], Result]) -> Result:
         task_run_name=name,
         retries=len(RETRY_DELAYS_S),
         retry_delay_seconds=RETRY_DELAYS_S,
-        retry_condition_fn=_may_pass,
+        retry_condition_fn=_is_transient,
         cache_policy=NO_CACHE,
         persist_result=False,
     )()
 
 
-def _may_pass(task: Any, task_run: Any, state: State[Any]) -> bool:
-    return isinstance(state.data, PassingError)
+def _is_transient(task: Any, task_run: Any, state: State[Any]) -> bool:
+    return isinstance(state.data, TransientError)
 
 
 def _redacting_errors(work: Callable[[], Result]) -> Result:

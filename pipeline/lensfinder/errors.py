@@ -44,5 +44,5 @@ class DamagedRunError(LensfinderError):
     """A file in a run folder is missing or no longer holds what was written."""
 
 
-class PassingError(LensfinderError):
+class TransientError(LensfinderError):
     """Storage or a scheduler is out of reach, so the same call may work later."""

@@ -1,25 +1,25 @@
-"""Tell faults that may pass from those that belong to a tile or to the user."""
+"""Tell transient faults from those that belong to a tile or to the user."""
 
 import errno
 from collections.abc import Iterator
 from contextlib import contextmanager
 from http import HTTPStatus
 
-from lensfinder.errors import InputError, LensfinderError, PassingError, redact
+from lensfinder.errors import InputError, LensfinderError, TransientError, redact
 
-_PASSING_ERRNOS = (errno.EBUSY, errno.ESTALE, errno.ENETUNREACH, errno.EHOSTUNREACH)
+_TRANSIENT_ERRNOS = (errno.EBUSY, errno.ESTALE, errno.ENETUNREACH, errno.EHOSTUNREACH)
 
 
 class TileError(LensfinderError):
     """One tile cannot be searched. The others go on."""
 
 
-def _passing_cause(error: BaseException | None) -> BaseException | None:
+def _transient_cause(error: BaseException | None) -> BaseException | None:
     """The lost connection or the busy server that `error` comes from, if it does."""
     while error is not None:
         if (
-            isinstance(error, ConnectionError | TimeoutError | PassingError)
-            or getattr(error, "errno", None) in _PASSING_ERRNOS
+            isinstance(error, ConnectionError | TimeoutError | TransientError)
+            or getattr(error, "errno", None) in _TRANSIENT_ERRNOS
             or (_is_from_network(error) and _is_outage(error))
         ):
             return error
@@ -30,7 +30,7 @@ def _passing_cause(error: BaseException | None) -> BaseException | None:
 def raise_unless_missing(error: OSError) -> None:
     """fsspec calls a file on a web server missing, whatever kept it from reading the file."""
     cause = error.__cause__
-    if cause and (isinstance(cause, OSError) or _passing_cause(cause)):
+    if cause and (isinstance(cause, OSError) or _transient_cause(cause)):
         raise cause from None
     if getattr(cause, "status", None) in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
         raise PermissionError(errno.EACCES, "The web server refused access") from None
@@ -55,12 +55,12 @@ def storage_faults() -> Iterator[None]:
     """Give a failure of the storage a message that says what to do, and holds no credentials."""
     try:
         yield
-    except PassingError:
+    except TransientError:
         raise
     except Exception as error:
         advice = "Finished work is kept: run the same command again"
-        if passing := _passing_cause(error):
-            raise PassingError(f"A connection failed ({_describe(passing)}). {advice}.") from None
+        if outage := _transient_cause(error):
+            raise TransientError(f"A connection failed ({_describe(outage)}). {advice}.") from None
         if isinstance(error, LensfinderError):
             raise
         if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
@@ -75,12 +75,12 @@ def _describe(error: BaseException) -> str:
 
 
 @contextmanager
-def blamed_on(tile: str) -> Iterator[None]:
-    """Whatever goes wrong in reading `tile` is that tile's failure, unless it may pass."""
+def as_tile_error(tile: str) -> Iterator[None]:
+    """Whatever goes wrong in reading `tile` is that tile's failure, unless it is transient."""
     try:
         yield
     except Exception as error:
-        if _passing_cause(error):
+        if _transient_cause(error):
             raise
         cause = error if isinstance(error, InputError) else f"{tile}: {error!r}"
         raise TileError(redact(str(cause))) from error

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from lensfinder.errors import InputError
 from lensfinder.execution.fetching import sources
 from lensfinder.execution.layout import TileLayout
-from lensfinder.faults import blamed_on
+from lensfinder.faults import as_tile_error
 from lensfinder.simulation.observing import (
     Observing,
     median_psfs,
@@ -46,7 +46,7 @@ class Field:
     new: dict[str, str]
 
     def read(self) -> BlockImages:
-        with blamed_on(self.layout.tile.name):
+        with as_tile_error(self.layout.tile.name):
             return self.layout.read(self.unit)
 
     def arranged(self, pixels: Pixels, used: dict[str, str], bands: Sequence[str]) -> Pixels:

@@ -20,9 +20,8 @@ def command(
     ] = None,
 ) -> None:
     """Write the candidates as a table, as DS9 regions or as cutouts."""
-    from lensfinder.errors import InputError
+    from lensfinder.errors import InputError, redact
     from lensfinder.operations.export import export_files
-    from lensfinder.storage.files import redact
 
     if not (out or cutouts):
         raise InputError("There is nowhere to export to. Give --out TABLE, --cutouts DIR or both.")

@@ -8,10 +8,9 @@ from contextlib import ExitStack, closing, contextmanager
 from ssl import SSLError
 from typing import TYPE_CHECKING, Any, Literal
 
-from lensfinder.errors import InputError, PassingError
+from lensfinder.errors import InputError, TransientError, redact
 from lensfinder.execution import fork_server
 from lensfinder.execution.runners import InlineRunner, Runner
-from lensfinder.storage.files import redact
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -103,7 +102,7 @@ def _connect(scheduler: str, stack: ExitStack) -> Client:
     except OSError as error:
         advice = f" If it runs, it may not trust this client. {TLS_ADVICE}"
         secure = scheduler.startswith("tls://")
-        raise PassingError(f"{option}: no Dask scheduler answers.{advice * secure}") from error
+        raise TransientError(f"{option}: no Dask scheduler answers.{advice * secure}") from error
     except (TypeError, ValueError, RuntimeError) as error:
         if "ssl_context" in str(error):
             raise InputError(f"{option} needs certificates. {TLS_ADVICE}") from error

@@ -13,7 +13,7 @@ from typing import Any
 
 from distributed import Client, Future, KilledWorker, get_worker
 
-from lensfinder.errors import LensfinderError, PassingError
+from lensfinder.errors import LensfinderError, TransientError
 from lensfinder.execution.memory import reuse_freed_memory
 from lensfinder.execution.runners import Item, Kind, Result, is_abandoned
 from lensfinder.faults import storage_faults
@@ -169,7 +169,7 @@ class DaskRunner:
             # Tasks turn their own errors of the operating system into ours, so these are Dask's.
             if self.client.status == "running" and not isinstance(error, CancelledError | OSError):
                 raise
-            raise PassingError(
+            raise TransientError(
                 "The connection to the Dask scheduler was lost. "
                 "Finished work is kept: run the same command again."
             ) from error

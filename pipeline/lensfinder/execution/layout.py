@@ -6,10 +6,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from lensfinder.errors import InputError
+from lensfinder.errors import InputError, redact
 from lensfinder.execution.tables import QUALITY_SCHEMA
 from lensfinder.records import Record
-from lensfinder.storage.files import fingerprint, redact
+from lensfinder.storage.files import fingerprint
 from lensfinder.storage.stamps import Stamps
 from lensfinder.surveys import (
     BandChoice,

@@ -6,12 +6,12 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from lensfinder.errors import InputError
+from lensfinder.errors import InputError, redact
 from lensfinder.execution.layout import TileLayout
 from lensfinder.execution.tasks import Unit
-from lensfinder.faults import TileError, blamed_on
+from lensfinder.faults import TileError, as_tile_error
 from lensfinder.storage.bundles import Bundle, Manifest, load_bundle
-from lensfinder.storage.files import Folder, fingerprint, redact, safe_name
+from lensfinder.storage.files import Folder, fingerprint, safe_name
 from lensfinder.storage.records import GroupRecord, TileRecord
 from lensfinder.surveys import (
     BandChoice,
@@ -54,13 +54,13 @@ class Planner:
     def _plan(self, group: FileGroup) -> GroupPlan:
         layouts, errors = [], {}
         try:
-            with blamed_on(group.name):
+            with as_tile_error(group.name):
                 tiles = describe(group, self.rules)
         except TileError as error:
             tiles, errors = [], {group.name: str(error)}
         for tile in tiles:
             try:
-                with blamed_on(tile.name):
+                with as_tile_error(tile.name):
                     layouts.append(self._layout(group, tile))
             except TileError as error:
                 errors[tile.name] = str(error)

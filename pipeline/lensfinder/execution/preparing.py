@@ -8,14 +8,14 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any
 
-from lensfinder.errors import InputError
+from lensfinder.errors import InputError, redact
 from lensfinder.execution.models import Model
 from lensfinder.execution.planning import Planner, bands_for, describe_choice, first_usable
 from lensfinder.execution.settings import SearchSettings
 from lensfinder.execution.tasks import Job
 from lensfinder.selection.nulls import DEFAULT_RATES, check_inputs
 from lensfinder.storage.bundles import canonical
-from lensfinder.storage.files import Folder, fingerprint, redact, resolve, safe_name
+from lensfinder.storage.files import Folder, fingerprint, resolve, safe_name
 from lensfinder.storage.rankings import RankSettings
 from lensfinder.storage.records import ModelRecord, RunRecord
 from lensfinder.surveys import BandChoice, FileGroup, Survey, Tile, estimate, load_survey

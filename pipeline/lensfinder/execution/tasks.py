@@ -17,7 +17,7 @@ from lensfinder.execution.layout import TileLayout, coverage, cut
 from lensfinder.execution.models import Model
 from lensfinder.execution.runners import stop_if_abandoned
 from lensfinder.execution.tables import rows_to_cut, score_table, with_quality
-from lensfinder.faults import TileError, blamed_on
+from lensfinder.faults import TileError, as_tile_error
 from lensfinder.storage.files import Folder, fingerprint, from_parquet
 from lensfinder.storage.stamps import StampWriter, shards
 from lensfinder.storage.units import (
@@ -152,7 +152,7 @@ class _Work:
         if self.unit.catalog is not None:
             listed = pa.concat_tables(from_parquet(self.job.run.read(n)) for n in self.unit.catalog)
         layout = self.unit.layout
-        with blamed_on(layout.tile.name):
+        with as_tile_error(layout.tile.name):
             if listed is None:
                 images = layout.read(self.unit.name)
             else:
@@ -182,7 +182,7 @@ class _Work:
             )
         try:
             for shard in shards(rows):
-                with blamed_on(layout.tile.name):
+                with as_tile_error(layout.tile.name):
                     stamps, quality = cut(images, objects.take(shard))
                 stop_if_abandoned()
                 if writer:

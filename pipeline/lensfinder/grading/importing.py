@@ -6,10 +6,10 @@ import os
 
 import pyarrow as pa
 
-from lensfinder.errors import InputError
+from lensfinder.errors import InputError, redact
 from lensfinder.selection.locating import locate
 from lensfinder.selection.user_tables import read_grades, texts
-from lensfinder.storage.files import Location, redact
+from lensfinder.storage.files import Location
 from lensfinder.storage.grades import (
     LONGEST_NAME,
     Grade,

@@ -11,9 +11,8 @@ from importlib.resources import files
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
-from lensfinder.errors import InputError, LensfinderError
+from lensfinder.errors import InputError, LensfinderError, redact
 from lensfinder.grading.session import Session
-from lensfinder.storage.files import redact
 from lensfinder.storage.grades import Grade
 
 LOOPBACK = "127.0.0.1"

@@ -9,11 +9,10 @@ from typing import Any
 
 import pyarrow as pa
 
-from lensfinder.errors import InputError, LensfinderError
+from lensfinder.errors import InputError, LensfinderError, redact
 from lensfinder.flags import MEANINGS
 from lensfinder.reports.pictures import STRETCHES, picture, present_bands, to_png
 from lensfinder.storage.catalogs import iau_names
-from lensfinder.storage.files import redact
 from lensfinder.storage.grades import Grade, GradeLog, record_grades
 from lensfinder.storage.rankings import read_selection
 from lensfinder.storage.run import Run

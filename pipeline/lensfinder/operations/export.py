@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from lensfinder.errors import InputError
+from lensfinder.errors import InputError, redact
 from lensfinder.execution.radii import fill_radii, stored_radii, unit_radii
 from lensfinder.faults import storage_faults
 from lensfinder.selection.ordering import COLUMNS, no_objects
 from lensfinder.selection.selecting import select, select_all
 from lensfinder.storage.catalogs import catalog, provenance, to_astropy
-from lensfinder.storage.files import Folder, Location, absolute, redact
+from lensfinder.storage.files import Folder, Location, absolute
 from lensfinder.storage.formats import check_extension, write_pieces, write_table
 from lensfinder.storage.lock import locked
 from lensfinder.storage.rankings import (

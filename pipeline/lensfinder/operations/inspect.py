@@ -10,10 +10,10 @@ import numpy as np
 from astropy.table import Table
 
 from lensfinder import surveys
-from lensfinder.errors import InputError
+from lensfinder.errors import InputError, redact
 from lensfinder.execution.planning import bands_for
 from lensfinder.storage.bundles import load_bundle
-from lensfinder.storage.files import Location, absolute, redact, resolve, write_file
+from lensfinder.storage.files import Location, absolute, resolve, write_file
 from lensfinder.surveys.describing import examine
 from lensfinder.surveys.listing import Locations
 from lensfinder.surveys.names import base_name

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from astropy.table import Table
 
-from lensfinder.errors import InputError
+from lensfinder.errors import InputError, redact
 from lensfinder.execution.clusters import Device
 from lensfinder.execution.layout import measure_noise
 from lensfinder.execution.models import Model
@@ -19,7 +19,7 @@ from lensfinder.execution.radii import with_radii
 from lensfinder.execution.tables import spread
 from lensfinder.storage.bundles import Manifest, canonical
 from lensfinder.storage.catalogs import to_astropy, without_nulls
-from lensfinder.storage.files import Location, absolute, redact
+from lensfinder.storage.files import Location, absolute
 from lensfinder.storage.formats import check_extension, write_table
 from lensfinder.surveys import choose_model
 from lensfinder.surveys.cutouts import CutoutFile, find_cutouts, read_cutouts

@@ -10,13 +10,12 @@ from typing import Any
 import jinja2
 import pyarrow as pa
 
-from lensfinder.errors import LensfinderError
+from lensfinder.errors import LensfinderError, redact
 from lensfinder.flags import MEANINGS
 from lensfinder.reports import plots
 from lensfinder.reports.pictures import picture, to_png
 from lensfinder.reports.skymap import sky_map
 from lensfinder.storage.catalogs import catalog
-from lensfinder.storage.files import redact
 from lensfinder.storage.run import Run
 from lensfinder_core import STAMP_PX
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from lensfinder.errors import InputError
+from lensfinder.errors import InputError, redact
 from lensfinder.selection.census import Census, take_census
 from lensfinder.selection.known import KnownLenses
-from lensfinder.storage.files import Folder, redact
+from lensfinder.storage.files import Folder
 from lensfinder.storage.grades import GradeLog, graded_lenses
 from lensfinder.storage.rankings import NullRecord, RankSettings, stored_ranking
 from lensfinder.storage.records import RUN_RECORD

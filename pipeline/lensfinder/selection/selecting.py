@@ -10,13 +10,13 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike, NDArray
 
-from lensfinder.errors import InputError
+from lensfinder.errors import InputError, redact
 from lensfinder.selection.audit import check_screen, screen_notes
 from lensfinder.selection.census import Census, take_census
 from lensfinder.selection.known import KnownLenses
 from lensfinder.selection.nulls import DEFAULT_RATES, NAMED_NULLS, Null, choose_null
 from lensfinder.selection.ordering import best_objects, in_order, leaders, merge
-from lensfinder.storage.files import absolute, redact
+from lensfinder.storage.files import absolute
 from lensfinder.storage.grades import GradeLog, graded_lenses, id_positions
 from lensfinder.storage.rankings import (
     Distributions,

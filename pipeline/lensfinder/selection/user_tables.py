@@ -8,10 +8,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from lensfinder.errors import InputError
+from lensfinder.errors import InputError, redact
 from lensfinder.selection.locating import locate
 from lensfinder.storage.catalogs import iau_names
-from lensfinder.storage.files import redact
 from lensfinder.storage.grades import IS_LENS, LETTERS, Letter
 from lensfinder.storage.run import Run
 from lensfinder.surveys.columns import as_floats, as_text, find_column, plain_name

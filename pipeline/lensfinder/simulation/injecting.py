@@ -12,7 +12,7 @@ from scipy.spatial import KDTree
 
 from lensfinder.execution.layout import cut
 from lensfinder.execution.models import Model
-from lensfinder.faults import blamed_on
+from lensfinder.faults import as_tile_error
 from lensfinder.simulation.observing import (
     Observing,
     Psfs,
@@ -66,7 +66,7 @@ class Injected:
 
 
 def inject(patch: Patch, *, test: Injection) -> Injected:
-    with blamed_on(patch.layout.tile.name):
+    with as_tile_error(patch.layout.tile.name):
         images = patch.layout.read(patch.unit)
         box = images.reference.box
         sites = np.flatnonzero(

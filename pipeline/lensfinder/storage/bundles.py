@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from pydantic import ValidationError
 
 from lensfinder import architectures
-from lensfinder.errors import InputError
+from lensfinder.errors import InputError, redact
 from lensfinder.records import Record
-from lensfinder.storage.files import Folder, Location, absolute, checksum, fingerprint, redact
+from lensfinder.storage.files import Folder, Location, absolute, checksum, fingerprint
 
 if TYPE_CHECKING:
     from torch import Tensor, nn

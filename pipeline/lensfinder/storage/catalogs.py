@@ -9,7 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from lensfinder.storage.files import checksum, redact, to_parquet
+from lensfinder.errors import redact
+from lensfinder.storage.files import checksum, to_parquet
 from lensfinder.storage.grades import GradeLog, with_grades
 from lensfinder.storage.rankings import (
     CANDIDATES,

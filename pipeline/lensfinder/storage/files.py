@@ -19,8 +19,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from fsspec.implementations.local import LocalFileSystem
 
-from lensfinder.errors import InputError
-from lensfinder.errors import redact as redact
+from lensfinder.errors import InputError, redact
 
 Location = str | os.PathLike[str]
 PAGE_BYTES = 4096

@@ -14,9 +14,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from lensfinder.errors import InputError
+from lensfinder.errors import InputError, redact
 from lensfinder.storage.catalogs import COLUMNS, to_astropy, to_csv, without_nulls
-from lensfinder.storage.files import Location, redact, replacing, to_parquet, write_file
+from lensfinder.storage.files import Location, replacing, to_parquet, write_file
 
 Meta = dict[str, Any]
 REGION_ARCSEC = 3.0

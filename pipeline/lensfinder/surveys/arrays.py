@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from lensfinder.errors import InputError
-from lensfinder.storage.files import redact
+from lensfinder.errors import InputError, redact
 from lensfinder.storage.zarr_stores import zarr_store
 from lensfinder.surveys.columns import ID_NAMES
 from lensfinder.surveys.hdus import open_bytes, read_exactly

@@ -8,8 +8,7 @@ import numpy as np
 from astropy.wcs import WCS
 from numpy.typing import ArrayLike, NDArray
 
-from lensfinder.errors import InputError
-from lensfinder.storage.files import redact
+from lensfinder.errors import InputError, redact
 from lensfinder.surveys.pixels import physical, pieces
 from lensfinder.surveys.tiles import Box, Image, Mask, Noise
 from lensfinder_core.cutting import Floats, Pixels

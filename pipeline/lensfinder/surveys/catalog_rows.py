@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lensfinder.storage.files import redact
+from lensfinder.errors import redact
 from lensfinder.surveys import columns
 from lensfinder.surveys.ids import sky_ids
 from lensfinder.surveys.presets import Preset, presets

@@ -9,8 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from lensfinder.errors import InputError
-from lensfinder.storage.files import redact
+from lensfinder.errors import InputError, redact
 from lensfinder.surveys.catalog_rows import CatalogFile
 from lensfinder.surveys.grids import Grid, separation_deg
 from lensfinder.surveys.names import base_name

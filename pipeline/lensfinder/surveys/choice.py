@@ -4,8 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Literal
 
-from lensfinder.errors import InputError
-from lensfinder.storage.files import redact
+from lensfinder.errors import InputError, redact
 from lensfinder.surveys.bands import family, wavelength_nm
 from lensfinder.surveys.rules import Frozen
 from lensfinder.surveys.tiles import Image, Tile

@@ -4,8 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from lensfinder.errors import InputError
-from lensfinder.storage.files import redact
+from lensfinder.errors import InputError, redact
 from lensfinder.surveys.arrays import ARRAY_SUFFIX, band_labels, open_stack
 from lensfinder.surveys.bands import UNKNOWN, band_of_label
 from lensfinder.surveys.describing import examine

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from lensfinder.errors import redact
 from lensfinder.flags import Flag
-from lensfinder.storage.files import redact
 from lensfinder.surveys.arrays import Stack, open_stack
 from lensfinder.surveys.band_pixels import blank_out, read_band
 from lensfinder.surveys.choice import BandChoice, choose_bands

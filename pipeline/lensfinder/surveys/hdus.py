@@ -16,9 +16,9 @@ from astropy.io import fits
 from astropy.utils.exceptions import AstropyWarning
 from fsspec.implementations.local import LocalFileSystem
 
-from lensfinder.errors import InputError
+from lensfinder.errors import InputError, redact
 from lensfinder.faults import raise_unless_missing
-from lensfinder.storage.files import redact, resolve
+from lensfinder.storage.files import resolve
 
 RECORD_BYTES = 2880
 MAX_HEADER_BYTES = 8 << 20

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from lensfinder.errors import InputError
-from lensfinder.storage.files import redact
+from lensfinder.errors import InputError, redact
 from lensfinder.surveys.bands import WORD_BREAK, band_of_label
 from lensfinder.surveys.hdus import Hdu
 from lensfinder.surveys.names import FITS_SUFFIX, base_name, parse_name, role_of_label

@@ -8,9 +8,9 @@ from typing import Any
 
 from fsspec.implementations.local import LocalFileSystem
 
-from lensfinder.errors import InputError
+from lensfinder.errors import InputError, redact
 from lensfinder.faults import raise_unless_missing
-from lensfinder.storage.files import Location, redact, resolve
+from lensfinder.storage.files import Location, resolve
 from lensfinder.surveys.names import base_name
 
 Locations = Location | Iterable[Location]

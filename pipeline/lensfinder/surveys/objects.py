@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from lensfinder.errors import InputError
+from lensfinder.errors import InputError, redact
 from lensfinder.flags import Flag
-from lensfinder.storage.files import redact
 from lensfinder.surveys.band_pixels import BandPixels, read_band
 from lensfinder.surveys.blocks import BlockImages, binning
 from lensfinder.surveys.grids import Grid

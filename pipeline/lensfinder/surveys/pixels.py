@@ -13,8 +13,8 @@ from astropy.utils.exceptions import AstropyWarning
 from fsspec.implementations.local import LocalFileSystem
 from numpy.typing import NDArray
 
-from lensfinder.errors import InputError
-from lensfinder.storage.files import redact, resolve
+from lensfinder.errors import InputError, redact
+from lensfinder.storage.files import resolve
 from lensfinder.surveys.hdus import RECORD_BYTES, open_bytes, read_exactly
 from lensfinder.surveys.tiles import Box, Plane
 

@@ -5,8 +5,8 @@ import re
 from collections import Counter, defaultdict
 from typing import Any
 
-from lensfinder.errors import InputError
-from lensfinder.storage.files import Location, absolute, fingerprint, redact
+from lensfinder.errors import InputError, redact
+from lensfinder.storage.files import Location, absolute, fingerprint
 from lensfinder.surveys.listing import Listed, Locations, as_list, list_files
 from lensfinder.surveys.names import FITS_SUFFIX, FileName, parse_name, shared_folder
 from lensfinder.surveys.options import SETTING_NAMES

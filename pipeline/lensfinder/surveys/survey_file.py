@@ -9,8 +9,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from lensfinder.errors import InputError
-from lensfinder.storage.files import absolute, redact, resolve
+from lensfinder.errors import InputError, redact
+from lensfinder.storage.files import absolute, resolve
 from lensfinder.surveys.presets import preset_named
 from lensfinder.surveys.rules import Conventions, Frozen, Rules, Texts
 

@@ -13,8 +13,7 @@ import pyarrow.parquet as pq
 from astropy.io import fits
 from astropy.utils.exceptions import AstropyWarning
 
-from lensfinder.errors import InputError
-from lensfinder.storage.files import redact
+from lensfinder.errors import InputError, redact
 from lensfinder.surveys.hdus import Hdu, open_bytes, read_exactly, read_hdus
 from lensfinder.surveys.text_tables import find_layout, text_batches
 

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 import numpy as np
 import pyarrow as pa
 
-from lensfinder.errors import InputError
-from lensfinder.storage.files import Location, redact
+from lensfinder.errors import InputError, redact
+from lensfinder.storage.files import Location
 from lensfinder.surveys import columns
 from lensfinder.surveys.columns import DEC_NAMES, ID_NAMES, RA_NAMES, plain_name
 from lensfinder.surveys.table_files import TableFile, open_table

@@ -12,7 +12,7 @@ import pytest
 import torch
 from distributed import Client, LocalCluster, Security, get_worker
 
-from lensfinder.errors import InputError, LensfinderError, PassingError
+from lensfinder.errors import InputError, LensfinderError, TransientError
 from lensfinder.execution import models
 from lensfinder.execution.clusters import open_runner
 from lensfinder.execution.runners import stop_if_abandoned
@@ -183,7 +183,7 @@ def test_a_lost_scheduler_may_pass_and_is_found_again():
             runner = stack.enter_context(open_runner(scheduler=f"tcp://{HOST}:{port}"))
             results = runner.map(abs, range(1000))
             next(results)
-        with pytest.raises(PassingError, match="scheduler"):
+        with pytest.raises(TransientError, match="scheduler"):
             list(results)
         wait_until(lambda: runner.client.status == "closed", "the client to give up")
         with LocalCluster(**options):

@@ -5,7 +5,7 @@ import logging
 import pytest
 
 import lensfinder
-from lensfinder.errors import InputError, PassingError
+from lensfinder.errors import InputError, TransientError
 from tests import disturbances
 from tests.searching import scores_by_id
 from tests.services import HOST, S3_SECRET, WebServer, files_in, run_to_end, s3_server
@@ -112,7 +112,7 @@ def test_a_wrong_password_is_not_called_a_missing_file(web, survey, tmp_path):
 @pytest.mark.parametrize("busy", [False, True])
 def test_a_web_server_going_away_blames_no_tile(web, survey, tmp_path, busy):
     web.go_away(after=6, method="GET", busy=busy)
-    with pytest.raises(PassingError) as outage:
+    with pytest.raises(TransientError) as outage:
         survey.search(tmp_path / "run", inputs=web.tiles)
     assert PASSWORD not in str(outage.value)
     assert not lensfinder.Run.open(tmp_path / "run").failures()
