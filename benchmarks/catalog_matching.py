@@ -42,7 +42,7 @@ def write_inputs(folder, rows, tiles, form):
 def match(folder, form):
     start = time.perf_counter()
     survey = load_survey(folder, catalog=folder / f"catalog.{form}")
-    tiles = [tile for group in survey.groups for tile in describe(group, survey.rules)]
+    tiles = [tile for group in survey.groups for tile in describe(group, survey.options)]
     described = time.perf_counter()
     counts = Counter()
     for name, rows in match_catalog(survey, tiles):

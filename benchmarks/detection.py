@@ -12,8 +12,9 @@ from pathlib import Path
 import numpy as np
 import sep
 
-from lensfinder.surveys.cutouts import find_cutouts, read_cutouts
-from lensfinder.surveys.tables import read_table
+from lensfinder.io.tables import read_table
+from lensfinder.surveys.cutouts.files import find_cutouts
+from lensfinder.surveys.cutouts.reading import read_cutouts
 from lensfinder_core.detection import detect
 from lensfinder_core.sim.instruments import INSTRUMENTS
 from lensfinder_core.sim.stamps import Simulator

@@ -19,7 +19,8 @@ from lensfinder.execution.models import Model
 from lensfinder.flags import Flag
 from lensfinder.selection.nulls import DEFAULT_RATES
 from lensfinder.storage.bundles import SHIPPED
-from lensfinder.surveys.cutouts import find_cutouts, read_cutouts
+from lensfinder.surveys.cutouts.files import find_cutouts
+from lensfinder.surveys.cutouts.reading import read_cutouts
 from lensfinder_core.sim.instruments import INSTRUMENTS
 from lensfinder_core.sim.populations import Population
 from lensfinder_core.sim.stamps import Simulator

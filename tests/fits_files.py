@@ -74,7 +74,7 @@ def empty_image(path, shape, cards, bitpix=-32):
 
 def tiles_of(inputs, **settings):
     survey = surveys.load_survey(inputs, **settings)
-    return [tile for group in survey.groups for tile in surveys.describe(group, survey.rules)]
+    return [tile for group in survey.groups for tile in surveys.describe(group, survey.options)]
 
 
 def only_tile(inputs, **settings):
@@ -104,15 +104,15 @@ class Found:
 def read_all(inputs, *, scale=0.2, block_px=4096, model_bands="ugri", **settings):
     """Objects and stamps of the one tile in `inputs`, in order of id."""
     survey = surveys.load_survey(inputs, **settings)
-    (tile,) = (t for group in survey.groups for t in surveys.describe(group, survey.rules))
+    (tile,) = (t for group in survey.groups for t in surveys.describe(group, survey.options))
     choice, rows = choice_for(tile, model_bands), None
     if survey.catalogs:
         rows = pa.concat_tables(r for name, r in surveys.match_catalog(survey, [tile]) if name)
     blocks = [
-        surveys.read_block(tile, choice, block, survey.rules, pixel_scale_arcsec=scale)
+        surveys.read_block(tile, choice, block, survey.options, pixel_scale_arcsec=scale)
         for block in surveys.plan_blocks(tile, choice, block_px=block_px)
     ]
-    tables = [surveys.find_objects(images, survey.rules, rows) for images in blocks]
+    tables = [surveys.find_objects(images, survey.options, rows) for images in blocks]
     cuts = [surveys.cut_stamps(*pair) for pair in zip(blocks, tables, strict=True)]
     objects = pa.concat_tables(tables)
     order = np.argsort(objects["id"].to_numpy())

@@ -10,7 +10,7 @@ from scipy.ndimage import affine_transform
 from torch import Tensor
 
 from lensfinder_core import STAMP_PX
-from lensfinder_core.ranking import TOUCHING_ARCSEC
+from lensfinder_core.merging import TOUCHING_ARCSEC
 from lensfinder_core.sim import arcs, scenes
 from lensfinder_core.sim.canvas import Canvas
 from lensfinder_core.sim.deflector import Deflector, draw_deflector

@@ -27,7 +27,7 @@ from lensfinder.simulation.observing import (
 from lensfinder.storage.run import Run
 from lensfinder.storage.stamps import arrange_bands, shards
 from lensfinder.surveys import BlockImages, Tile
-from lensfinder.surveys.bands import family
+from lensfinder.surveys.images.bands import family
 from lensfinder_core.sim.hosts import host_weights
 
 Pixels = NDArray[np.float32]

@@ -9,7 +9,7 @@ from torch import nn
 from lensfinder.adaptation.fields import Sample
 from lensfinder.simulation.observing import nearest_band
 from lensfinder.storage.bundles import Bundle, Manifest, Network
-from lensfinder.surveys.bands import wavelength_nm
+from lensfinder.surveys.images.bands import wavelength_nm
 from lensfinder_core import nets
 from lensfinder_core.nets.rebanding import (
     Sources,

@@ -5,9 +5,11 @@ from __future__ import annotations
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
+from pydantic import AliasChoices, Field
 
 from lensfinder.errors import InputError, redact
 from lensfinder.execution.tables import QUALITY_SCHEMA
+from lensfinder.io.globbing import list_files
 from lensfinder.records import Record
 from lensfinder.storage.files import fingerprint
 from lensfinder.storage.stamps import Stamps
@@ -16,12 +18,11 @@ from lensfinder.surveys import (
     Block,
     BlockImages,
     FileGroup,
-    Rules,
+    SurveyOptions,
     Tile,
     cut_stamps,
     read_block,
 )
-from lensfinder.surveys.listing import list_files
 from lensfinder.surveys.objects import rows_in
 from lensfinder.surveys.survey import files_fingerprint
 from lensfinder_core.noise import stamp_noise
@@ -35,7 +36,8 @@ class TileLayout(Record):
     tile: Tile
     group: FileGroup
     choice: BandChoice
-    rules: Rules
+    options: SurveyOptions = Field(validation_alias=AliasChoices("options", "rules"))
+    """Runs of release 0.1.0 store them as `rules`."""
     pixel_scale_arcsec: float
     blocks: dict[str, Block]
     """By the name of their unit."""
@@ -49,14 +51,14 @@ class TileLayout(Record):
             self.group.fingerprint,
             self.tile.name,
             self.choice.used,
-            self.rules.model_dump(mode="json", exclude_defaults=True),
+            self.options.model_dump(mode="json", exclude_defaults=True),
             self.pixel_scale_arcsec,
             list(self.blocks),
         )
 
     def read(self, unit: str) -> BlockImages:
         block, scale = self.blocks[unit], self.pixel_scale_arcsec
-        return read_block(self.tile, self.choice, block, self.rules, pixel_scale_arcsec=scale)
+        return read_block(self.tile, self.choice, block, self.options, pixel_scale_arcsec=scale)
 
     def read_listed(self, unit: str, rows: pa.Table) -> tuple[BlockImages, pa.Table]:
         """The images and the block's own `rows`. With none, one band is enough for its area."""

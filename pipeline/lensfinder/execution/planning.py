@@ -16,8 +16,8 @@ from lensfinder.storage.records import GroupRecord, TileRecord
 from lensfinder.surveys import (
     BandChoice,
     FileGroup,
-    Rules,
     Survey,
+    SurveyOptions,
     Tile,
     choose_bands,
     choose_model,
@@ -35,7 +35,7 @@ TASK_UNITS = 16
 class Planner:
     """Everything but the files themselves that decides how a tile is divided and cut."""
 
-    rules: Rules
+    options: SurveyOptions
     manifest: Manifest
     block_px: int
     catalog: str | None
@@ -45,8 +45,8 @@ class Planner:
         model = self.manifest.model_dump(
             include={"bands", "pixel_scale_arcsec", "pixel_scale_range_arcsec"}
         )
-        rules = self.rules.model_dump(mode="json")
-        return fingerprint(group.fingerprint, rules, model, self.block_px, self.catalog)
+        options = self.options.model_dump(mode="json")
+        return fingerprint(group.fingerprint, options, model, self.block_px, self.catalog)
 
     def read_headers(self, groups: Sequence[FileGroup]) -> list[GroupPlan]:
         return [self._plan(group) for group in groups]
@@ -55,7 +55,7 @@ class Planner:
         layouts, errors = [], {}
         try:
             with as_tile_error(group.name):
-                tiles = describe(group, self.rules)
+                tiles = describe(group, self.options)
         except TileError as error:
             tiles, errors = [], {group.name: str(error)}
         for tile in tiles:
@@ -73,7 +73,7 @@ class Planner:
             tile=tile,
             group=group,
             choice=choice,
-            rules=self.rules,
+            options=self.options,
             pixel_scale_arcsec=self.manifest.pixel_scale_arcsec,
             blocks={f"{safe_name(tile.name)}-{block.name}": block for block in blocks},
         )
@@ -144,7 +144,7 @@ def first_usable(survey: Survey, model: str | None) -> tuple[FileGroup, Tile, st
     errors = []
     for group in survey.groups:
         try:
-            tiles = describe(group, survey.rules)
+            tiles = describe(group, survey.options)
         except InputError as error:
             errors.append(error)
             continue

@@ -19,7 +19,7 @@ from lensfinder.storage.files import Folder, fingerprint, resolve, safe_name
 from lensfinder.storage.rankings import RankSettings
 from lensfinder.storage.records import ModelRecord, RunRecord
 from lensfinder.surveys import BandChoice, FileGroup, Survey, Tile, estimate, load_survey
-from lensfinder.surveys.names import FITS_SUFFIX
+from lensfinder.surveys.images.file_names import FITS_SUFFIX
 
 # Below these, starting workers takes longer than the work.
 TINY_PIXELS = 20e6
@@ -46,8 +46,8 @@ class Prepared:
         if objects is not None:
             return share * tile.disk_bytes
         # Cuts remove most detections, by an amount that no header tells.
-        rules = self.survey.rules
-        share *= 0.1 if rules.cuts_on_mag or rules.cuts_on_size else 1.0
+        options = self.survey.options
+        share *= 0.1 if options.cuts_on_mag or options.cuts_on_size else 1.0
         return share * tile.disk_bytes * self.first.times_in(self.survey)
 
 
@@ -82,7 +82,9 @@ def prepare(settings: SearchSettings, ranking: RankSettings) -> Prepared:
     screen = settings.screen and not tiny and loosest <= LOOSEST_SCREENED_RATE
     model = Model.of(canonical(location), device=settings.device, exact=tiny, screen=screen)
     screening = filter(None, [model.screen_fingerprint])
-    planner = Planner(survey.rules, bundle.manifest, settings.block_px, survey.catalog_fingerprint)
+    planner = Planner(
+        survey.options, bundle.manifest, settings.block_px, survey.catalog_fingerprint
+    )
     job = Job(
         run=Folder(settings.out),
         model=model,
@@ -133,7 +135,7 @@ def _recorded(settings: SearchSettings, ranking: RankSettings, survey: Survey) -
     resolved = {
         "inputs": survey.sources.inputs,
         "catalog": ", ".join(survey.sources.catalog) or None,
-        "reading": survey.rules.model_dump(mode="json", exclude_none=True),
+        "reading": survey.options.model_dump(mode="json", exclude_none=True),
     }
     everything = settings.model_dump(mode="json") | ranking.model_dump(mode="json") | resolved
     return dict(json.loads(redact(json.dumps(everything))))

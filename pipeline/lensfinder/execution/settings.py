@@ -7,9 +7,9 @@ from pydantic import BeforeValidator, Field
 
 from lensfinder.execution import BLOCK_PX
 from lensfinder.execution.clusters import Device
+from lensfinder.io.globbing import as_list
 from lensfinder.records import Options
 from lensfinder.storage.units import Keep
-from lensfinder.surveys.listing import as_list
 
 
 def as_text(value: object) -> object:

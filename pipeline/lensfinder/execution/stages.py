@@ -11,8 +11,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from lensfinder.errors import InputError, LensfinderError
+from lensfinder.execution.catalog_partition import CatalogPartition
 from lensfinder.execution.clusters import open_runner
-from lensfinder.execution.listing import Listing
 from lensfinder.execution.overlaps import merge_overlaps
 from lensfinder.execution.planning import GroupPlan, in_tasks
 from lensfinder.execution.preflight import require_own_folder, require_room
@@ -122,14 +122,14 @@ class Search:
             return GroupPlan(group, planner.fingerprint(group), [], errors)
 
         plans = map_batches(self.runner, planner.read_headers, batches, on_crash=on_crash)
-        listing = Listing(self.run, self.prepared) if survey.catalogs else None
-        for plan in listing.divide(plans) if listing else plans:
-            units = plan.units(listing.tiles if listing else None)
+        partition = CatalogPartition(self.run, self.prepared) if survey.catalogs else None
+        for plan in partition.divide(plans) if partition else plans:
+            units = plan.units(partition.tiles if partition else None)
             plan.save(self.run.folder, units)
             progress.total_bytes -= 0 if units else plan.group.size_bytes
             yield from units
-        if listing:
-            self.run = listing.run
+        if partition:
+            self.run = partition.run
 
     def _outcomes(self, units: Iterable[Unit]) -> Iterator[Outcome]:
         job = self.prepared.job

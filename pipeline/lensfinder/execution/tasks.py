@@ -157,7 +157,7 @@ class _Work:
                 images = layout.read(self.unit.name)
             else:
                 images, listed = layout.read_listed(self.unit.name, listed)
-            return images, find_objects(images, layout.rules, listed)
+            return images, find_objects(images, layout.options, listed)
 
     def _cut(
         self,

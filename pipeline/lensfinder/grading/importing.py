@@ -7,6 +7,7 @@ import os
 import pyarrow as pa
 
 from lensfinder.errors import InputError, redact
+from lensfinder.io.tables import read_positions
 from lensfinder.selection.locating import locate
 from lensfinder.selection.user_tables import read_grades, texts
 from lensfinder.storage.files import Location
@@ -20,7 +21,6 @@ from lensfinder.storage.grades import (
 )
 from lensfinder.storage.rankings import RankSettings
 from lensfinder.storage.run import Run
-from lensfinder.surveys.tables import read_positions
 
 
 def import_grades(run: Run, location: Location, grader: str) -> None:

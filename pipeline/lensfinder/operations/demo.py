@@ -68,9 +68,9 @@ def planted(candidates: Table, lenses: Table) -> NDArray[np.intp]:
 
 def planted_lenses(survey: Location) -> Table:
     """The lenses of the mock survey in this folder."""
+    from lensfinder.io.tables import read_table
     from lensfinder.simulation.mock_survey import LENSES
     from lensfinder.storage.catalogs import to_astropy
-    from lensfinder.surveys.tables import read_table
 
     return to_astropy(read_table(f"{Folder(survey).url}/{LENSES}"))
 

@@ -12,6 +12,7 @@ from lensfinder.execution.clusters import Device
 from lensfinder.execution.layout import measure_noise
 from lensfinder.execution.models import Model
 from lensfinder.faults import storage_faults
+from lensfinder.io.globbing import Locations
 from lensfinder.operations.score import EXACT_CUTOUTS, band_notes
 from lensfinder.reports.evaluation import Row, committee_rows, embed_both_domains, radius_rows
 from lensfinder.reports.radii import Sample, plot_radii
@@ -20,8 +21,8 @@ from lensfinder.storage.bundles import canonical
 from lensfinder.storage.files import Folder, Location, absolute
 from lensfinder.storage.formats import write_table
 from lensfinder.surveys import choose_model
-from lensfinder.surveys.cutouts import CutoutFile, read_cutouts
-from lensfinder.surveys.listing import Locations
+from lensfinder.surveys.cutouts.files import CutoutFile
+from lensfinder.surveys.cutouts.reading import read_cutouts
 from lensfinder.surveys.options import Reading
 from lensfinder.training.cutouts import LabelledCutouts
 from lensfinder_core.cutting import Floats

@@ -12,16 +12,15 @@ from astropy.table import Table
 from lensfinder import surveys
 from lensfinder.errors import InputError, redact
 from lensfinder.execution.planning import bands_for
+from lensfinder.io.globbing import Locations, base_name
 from lensfinder.storage.bundles import load_bundle
 from lensfinder.storage.files import Location, absolute, resolve, write_file
-from lensfinder.surveys.describing import examine
-from lensfinder.surveys.listing import Locations
-from lensfinder.surveys.names import base_name
+from lensfinder.surveys.images.headers import examine
+from lensfinder.surveys.images.tiles import Image, Plane
 from lensfinder.surveys.options import Reading
 from lensfinder.surveys.presets import GENERIC, preset_named
 from lensfinder.surveys.survey import Ignored
 from lensfinder.surveys.survey_file import survey_file_text
-from lensfinder.surveys.tiles import Image, Plane
 
 _EMPTY_ROW = {
     "file": "", "hdu": -1, "tile": "", "survey": "", "use": "", "band": "", "band_source": "",
@@ -50,7 +49,7 @@ def inspect(
     groups = found.groups[:limit] if limit > 0 else found.groups
     findings = _Findings(os.fspath(model) if model else None)
     for group in groups:
-        findings.examine(group, found.rules)
+        findings.examine(group, found.options)
     findings.ignore(list(found.ignored))
     table = Table(rows=[_EMPTY_ROW | row for row in findings.rows])
     table["hdu"] = np.ma.masked_less(table["hdu"], 0)
@@ -67,9 +66,9 @@ class _Findings:
     rows: list[dict[str, Any]] = field(default_factory=list)
     usable: list[tuple[surveys.Tile, surveys.BandChoice]] = field(default_factory=list)
 
-    def examine(self, group: surveys.FileGroup, rules: surveys.Rules) -> None:
+    def examine(self, group: surveys.FileGroup, options: surveys.SurveyOptions) -> None:
         try:
-            tiles, ignored = examine(group, rules)
+            tiles, ignored = examine(group, options)
         except InputError as error:
             refusal = {"tile": group.name, "use": "refused", "note": str(error)}
             self.rows += [refusal | {"file": redact(url)} for url in group.urls]
@@ -169,6 +168,6 @@ def _write(url: str, survey: surveys.Survey, table: Table) -> None:
         for key, places in (("inputs", survey.sources.inputs), ("catalog", survey.sources.catalog))
     }
     text = survey_file_text(
-        survey.sources.model_copy(update=relative), survey.rules, preset, comments
+        survey.sources.model_copy(update=relative), survey.options, preset, comments
     )
     write_file(url, text.encode())

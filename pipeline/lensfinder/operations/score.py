@@ -17,13 +17,14 @@ from lensfinder.execution.models import Model
 from lensfinder.execution.planning import bands_for, describe_choice
 from lensfinder.execution.radii import with_radii
 from lensfinder.execution.tables import spread
+from lensfinder.io.globbing import Locations
 from lensfinder.storage.bundles import Manifest, canonical
 from lensfinder.storage.catalogs import to_astropy, without_nulls
 from lensfinder.storage.files import Location, absolute
 from lensfinder.storage.formats import check_extension, write_table
 from lensfinder.surveys import choose_model
-from lensfinder.surveys.cutouts import CutoutFile, find_cutouts, read_cutouts
-from lensfinder.surveys.listing import Locations
+from lensfinder.surveys.cutouts.files import CutoutFile, find_cutouts
+from lensfinder.surveys.cutouts.reading import read_cutouts
 from lensfinder.surveys.options import Reading
 
 # Up to this many, float32 throughout costs seconds at most.

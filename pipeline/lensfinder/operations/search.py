@@ -14,10 +14,10 @@ if TYPE_CHECKING:
 
     from lensfinder.execution.clusters import Device
     from lensfinder.execution.settings import Until
+    from lensfinder.io.globbing import Locations
     from lensfinder.storage.files import Location
     from lensfinder.storage.run import Run
     from lensfinder.storage.units import Keep
-    from lensfinder.surveys.listing import Locations
     from lensfinder.surveys.options import Reading
 
 FAILURES_SHOWN = 10

@@ -17,7 +17,8 @@ from lensfinder.shipped.regressors import (
     simulated_instrument,
 )
 from lensfinder.storage.bundles import Bundle
-from lensfinder.surveys.cutouts import CutoutFile, read_cutouts
+from lensfinder.surveys.cutouts.files import CutoutFile
+from lensfinder.surveys.cutouts.reading import read_cutouts
 from lensfinder_core.metrics import auc, bootstrap, mean_probability_logit, recall_at_rate
 from lensfinder_core.radii.metrics import radius_metrics
 from lensfinder_core.radii.prediction import Floats, predict

@@ -10,7 +10,7 @@ from scipy.special import pdtrc
 
 from lensfinder.flags import Flag
 from lensfinder.storage.rankings import Distributions, Selection
-from lensfinder_core.ranking import sky_points
+from lensfinder_core.merging import sky_points
 from lensfinder_core.thresholds import clopper_pearson
 
 # A rate among simulated non-lenses, and the share of the survey above the same score that is

@@ -13,7 +13,7 @@ from scipy.spatial import cKDTree
 from lensfinder.flags import Flag
 from lensfinder.storage.rankings import KnownFate
 from lensfinder.storage.run import Run
-from lensfinder_core.ranking import sky_points
+from lensfinder_core.merging import sky_points
 from lensfinder_core.sky import ARCSEC, depth_arcsec
 
 

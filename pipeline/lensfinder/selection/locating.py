@@ -12,7 +12,7 @@ from scipy.spatial import cKDTree
 
 from lensfinder.storage.catalogs import NAME_PREFIX, iau_names
 from lensfinder.storage.run import Run
-from lensfinder_core.ranking import sky_points
+from lensfinder_core.merging import sky_points
 
 Match = tuple[str, float]
 """The id and the score of an object."""

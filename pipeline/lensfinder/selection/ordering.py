@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from lensfinder.flags import Flag
 from lensfinder.storage.records import TileRecord
 from lensfinder.storage.run import COLUMN_TYPES, Run
-from lensfinder_core.ranking import ARCSEC_PER_RADIAN, find_systems, sky_points
+from lensfinder_core.merging import ARCSEC_PER_RADIAN, find_systems, sky_points
 
 COLUMNS = [
     *("id", "ra", "dec", "score", "probability", "score_spread", "members"),

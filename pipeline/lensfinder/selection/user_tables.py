@@ -9,12 +9,12 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from lensfinder.errors import InputError, redact
+from lensfinder.io.columns import as_floats, as_text, find_column, plain_name
+from lensfinder.io.tables import read_positions
 from lensfinder.selection.locating import locate
 from lensfinder.storage.catalogs import iau_names
 from lensfinder.storage.grades import IS_LENS, LETTERS, Letter
 from lensfinder.storage.run import Run
-from lensfinder.surveys.columns import as_floats, as_text, find_column, plain_name
-from lensfinder.surveys.tables import read_positions
 
 _NOT_A_LENS = ("x", "no", "nonlens", "notalens", "notlens")
 GRADE_WORDS: dict[str, Letter] = {letter.lower(): letter for letter in LETTERS}

@@ -146,7 +146,7 @@ def _search(
     if test.listed:
         names = {"id": "number", "ra": "ra", "dec": "dec", "mag": "lens_mag"}
         listed = pa.table({name: truth[column] for name, column in names.items()})
-    found = find_objects(images, patch.layout.rules, listed)
+    found = find_objects(images, patch.layout.options, listed)
     apart_px, lens = KDTree(np.column_stack([truth["x"], truth["y"]])).query(
         np.column_stack([found["x"].to_numpy(), found["y"].to_numpy()])
     )

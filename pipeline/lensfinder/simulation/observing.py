@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from lensfinder.errors import InputError
 from lensfinder.surveys import BlockImages
-from lensfinder.surveys.bands import wavelength_nm
-from lensfinder.surveys.blocks import binning
-from lensfinder.surveys.stamps import Cut, cut_at
+from lensfinder.surveys.images.bands import wavelength_nm
+from lensfinder.surveys.images.blocks import binning
+from lensfinder.surveys.images.cutting import CutStamps, cut_at
 from lensfinder_core.cutting import Floats
 from lensfinder_core.detection import detect, stellar_size_arcsec
 from lensfinder_core.preprocessing import measure_background
@@ -79,7 +79,7 @@ def nearest_band(nm: float) -> str:
     return min(WAVELENGTHS_NM, key=lambda band: abs(math.log(WAVELENGTHS_NM[band] / nm)))
 
 
-def stamps_at(images: BlockImages, *, x: Floats, y: Floats) -> Cut:
+def stamps_at(images: BlockImages, *, x: Floats, y: Floats) -> CutStamps:
     bands = list(images.bands.values())
     return cut_at(bands, images.grid, x=x, y=y, pixel_scale_arcsec=images.stamp_scale_arcsec)
 

@@ -14,7 +14,7 @@ from lensfinder.execution.layout import TileLayout
 from lensfinder.storage.records import TileRecord
 from lensfinder.storage.run import Run
 from lensfinder.surveys import Block
-from lensfinder.surveys.grids import Grid
+from lensfinder.surveys.images.grids import Grid
 from lensfinder_core.sky import depth_arcsec, vectors
 
 # In a stamp's pixels. A patch is large enough to hold stars, and small enough that a lens or two

@@ -1,25 +1,25 @@
 """Read survey files as they come: from file names to tiles, blocks, objects and stamps."""
 
-from lensfinder.surveys.blocks import Block, BlockImages, plan_blocks, read_block
-from lensfinder.surveys.catalogs import match_catalog
-from lensfinder.surveys.choice import BandChoice, choose_bands, choose_model
-from lensfinder.surveys.describing import describe
+from lensfinder.surveys.catalogs.matching import match_catalog
 from lensfinder.surveys.estimates import Estimate, estimate
+from lensfinder.surveys.images.band_choice import BandChoice, choose_bands, choose_model
+from lensfinder.surveys.images.blocks import Block, BlockImages, plan_blocks, read_block
+from lensfinder.surveys.images.cutting import CutStamps, cut_stamps
+from lensfinder.surveys.images.headers import describe
+from lensfinder.surveys.images.tiles import Tile
 from lensfinder.surveys.objects import find_objects
-from lensfinder.surveys.rules import Rules
-from lensfinder.surveys.stamps import Cut, cut_stamps
+from lensfinder.surveys.options import SurveyOptions
 from lensfinder.surveys.survey import FileGroup, Survey, load_survey
-from lensfinder.surveys.tiles import Tile
 
 __all__ = [
     "BandChoice",
     "Block",
     "BlockImages",
-    "Cut",
+    "CutStamps",
     "Estimate",
     "FileGroup",
-    "Rules",
     "Survey",
+    "SurveyOptions",
     "Tile",
     "choose_bands",
     "choose_model",

@@ -1,8 +1,8 @@
 """What a search of a tile will cost, from its headers alone."""
 
-from lensfinder.surveys.choice import BandChoice, choose_model
-from lensfinder.surveys.rules import Frozen
-from lensfinder.surveys.tiles import Tile
+from lensfinder.surveys.images.band_choice import BandChoice, choose_model
+from lensfinder.surveys.images.tiles import Tile
+from lensfinder.surveys.options import Frozen
 from lensfinder_core import STAMP_PX
 
 # Sources that detection finds with its defaults in KiDS r and in Euclid VIS.

@@ -8,12 +8,12 @@ import pyarrow as pa
 
 from lensfinder.errors import InputError, redact
 from lensfinder.flags import Flag
-from lensfinder.surveys.band_pixels import BandPixels, read_band
-from lensfinder.surveys.blocks import BlockImages, binning
-from lensfinder.surveys.grids import Grid
 from lensfinder.surveys.ids import pixel_ids, sky_ids
-from lensfinder.surveys.rules import Rules
-from lensfinder.surveys.tiles import Box, Image
+from lensfinder.surveys.images.band_pixels import BandPixels, read_band
+from lensfinder.surveys.images.blocks import BlockImages, binning
+from lensfinder.surveys.images.grids import Grid
+from lensfinder.surveys.images.tiles import Box, Image
+from lensfinder.surveys.options import SurveyOptions
 from lensfinder_core.cutting import Floats, gather, nearest
 from lensfinder_core.detection import Sources, detect, stellar_size_arcsec
 
@@ -26,11 +26,13 @@ _STAR_FIELD_PX = 2048
 _STAR_SIZE_RATIO = 1.1
 
 
-def find_objects(images: BlockImages, rules: Rules, rows: pa.Table | None = None) -> pa.Table:
+def find_objects(
+    images: BlockImages, options: SurveyOptions, rows: pa.Table | None = None
+) -> pa.Table:
     """The objects whose centres are in the block: detected, or those of the catalog's `rows`."""
-    found = _detected(images, rules) if rows is None else _listed(images, rows)
+    found = _detected(images, options) if rows is None else _listed(images, rows)
     grid, x, y = images.grid, found["x"], found["y"]
-    reasons = [(found["no_data"], NO_DATA), *_cuts(found, rules)]
+    reasons = [(found["no_data"], NO_DATA), *_cuts(found, options)]
     dropped = np.full(len(x), None, object)
     for applies, reason in reversed(reasons):
         dropped[applies] = reason
@@ -53,18 +55,18 @@ def rows_in(block: Box, grid: Grid, rows: pa.Table) -> pa.Table:
     return rows.filter(_owned(block, grid, *grid.to_pixel(ra=rows["ra"], dec=rows["dec"])))
 
 
-def _cuts(found: Columns, rules: Rules) -> list[tuple[Any, str]]:
+def _cuts(found: Columns, options: SurveyOptions) -> list[tuple[Any, str]]:
     """Each cut and its reason. An object whose value is unknown passes."""
     mag, size = found["mag"], found["size_arcsec"]
-    cuts = [(found["star"], "star")] if rules.drop_stars else []
-    if rules.min_mag is not None:
-        cuts.append((mag < rules.min_mag, "too bright"))
-    if rules.max_mag is not None:
-        cuts.append((mag > rules.max_mag, "too faint"))
-    if rules.min_size_arcsec is not None:
-        cuts.append((size < rules.min_size_arcsec, "too small"))
-    if rules.max_size_arcsec is not None:
-        cuts.append((size > rules.max_size_arcsec, "too large"))
+    cuts = [(found["star"], "star")] if options.drop_stars else []
+    if options.min_mag is not None:
+        cuts.append((mag < options.min_mag, "too bright"))
+    if options.max_mag is not None:
+        cuts.append((mag > options.max_mag, "too faint"))
+    if options.min_size_arcsec is not None:
+        cuts.append((size < options.min_size_arcsec, "too small"))
+    if options.max_size_arcsec is not None:
+        cuts.append((size > options.max_size_arcsec, "too large"))
     return cuts
 
 
@@ -85,10 +87,10 @@ def _sources(band: BandPixels, stamp_scale_arcsec: float, sigma: float) -> Sourc
     )
 
 
-def _detected(images: BlockImages, rules: Rules) -> Columns:
+def _detected(images: BlockImages, options: SurveyOptions) -> Columns:
     band, grid = images.reference, images.grid
-    zero_point = _zero_point(band.image, rules)
-    sources = _sources(band, images.stamp_scale_arcsec, rules.detection_sigma)
+    zero_point = _zero_point(band.image, options)
+    sources = _sources(band, images.stamp_scale_arcsec, options.detection_sigma)
     # Rounding makes the sum exact, whatever the block's origin.
     x, y = (
         np.round(sources.x * 1024) / 1024 + band.box.x0,
@@ -107,7 +109,7 @@ def _detected(images: BlockImages, rules: Rules) -> Columns:
         ids = pixel_ids(images.tile.name, x=nearest(x), y=nearest(y), width=grid.width)
     with np.errstate(divide="ignore"):
         mag = zero_point - 2.5 * np.log10(flux.clip(min=0))
-    star_size = _star_size(band.image, images.stamp_scale_arcsec) if rules.drop_stars else 0
+    star_size = _star_size(band.image, images.stamp_scale_arcsec) if options.drop_stars else 0
     return {
         "id": ids, "ra": ra, "dec": dec, "x": x, "y": y, "flux": flux, "mag": mag,
         "size_arcsec": size,
@@ -117,8 +119,8 @@ def _detected(images: BlockImages, rules: Rules) -> Columns:
     }  # fmt: skip
 
 
-def _zero_point(image: Image, rules: Rules) -> float:
-    if image.zero_point is None and rules.cuts_on_mag:
+def _zero_point(image: Image, options: SurveyOptions) -> float:
+    if image.zero_point is None and options.cuts_on_mag:
         raise InputError(
             f"{redact(image.plane.url)}: a magnitude cut needs the zero point, and "
             f"{image.zero_point_source}. Give it with --zero-point."

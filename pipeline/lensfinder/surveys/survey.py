@@ -6,13 +6,12 @@ from collections import Counter, defaultdict
 from typing import Any
 
 from lensfinder.errors import InputError, redact
+from lensfinder.io.globbing import Listed, Locations, as_list, list_files
+from lensfinder.io.table_files import TABLE_SUFFIX
 from lensfinder.storage.files import Location, absolute, fingerprint
-from lensfinder.surveys.listing import Listed, Locations, as_list, list_files
-from lensfinder.surveys.names import FITS_SUFFIX, FileName, parse_name, shared_folder
-from lensfinder.surveys.options import SETTING_NAMES
-from lensfinder.surveys.rules import Frozen, Rules
-from lensfinder.surveys.survey_file import Sources, checked, read_survey_file
-from lensfinder.surveys.table_files import TABLE_SUFFIX
+from lensfinder.surveys.images.file_names import FITS_SUFFIX, FileName, parse_name, shared_folder
+from lensfinder.surveys.options import SETTING_NAMES, Frozen, SurveyOptions
+from lensfinder.surveys.survey_file import InputPaths, checked, read_survey_file
 
 # A shell's `*` names these outright too. Any other file named outright is tried as FITS.
 _OTHER_FILE = re.compile(r"\.(e?csv|tsv|txt|md|json|reg|vot|xml|parquet|png|jpe?g|pdf|log)$", re.I)
@@ -36,8 +35,8 @@ class FileGroup(Frozen):
 
 
 class Survey(Frozen):
-    sources: Sources
-    rules: Rules
+    sources: InputPaths
+    options: SurveyOptions
     groups: list[FileGroup]
     catalogs: tuple[str, ...] = ()
     catalog_fingerprint: str = ""
@@ -57,7 +56,7 @@ def load_survey(
     survey.toml. `settings` are the keys of `Reading` or of a survey.toml. They override the
     file, and those that are None, False or empty count as not given.
     """
-    sources, rules = gather_settings(inputs, survey=survey, catalog=catalog, **settings)
+    sources, options = gather_settings(inputs, survey=survey, catalog=catalog, **settings)
     catalogs = [
         file
         for file in (list_files(sources.catalog) if sources.catalog else [])
@@ -68,12 +67,12 @@ def load_survey(
     catalog_urls = tuple(file.url for file in catalogs)
     taken = set(catalog_urls)
     files = [file for file in list_files(sources.inputs) if file.url not in taken]
-    groups, ignored = group_files(files, rules, sources.exclude)
+    groups, ignored = group_files(files, options, sources.exclude)
     if not groups:
         raise nothing_to_read(sources.inputs, ignored)
     return Survey(
         sources=sources,
-        rules=rules,
+        options=options,
         groups=groups,
         catalogs=catalog_urls,
         catalog_fingerprint=files_fingerprint(catalogs) if catalogs else "",
@@ -81,43 +80,43 @@ def load_survey(
     )
 
 
-def gather_settings(inputs: Locations, **options: Any) -> tuple[Sources, Rules]:
+def gather_settings(inputs: Locations, **given: Any) -> tuple[InputPaths, SurveyOptions]:
     """Merge a survey.toml, if there is one, with the options that override it."""
-    places, preset = as_list(inputs), as_list(options.pop("survey", None))
+    places, preset = as_list(inputs), as_list(given.pop("survey", None))
     files = [place for place in places + preset if place.lower().endswith(".toml")]
     if len(set(files)) > 1:
         raise InputError(f"Give one survey.toml, not {', '.join(map(redact, files))}.")
     settings = read_survey_file(files[0]) if files else {}
-    options["survey"] = next((name for name in preset if name not in files), None)
-    options["catalog"] = [absolute(place) for place in as_list(options.get("catalog"))]
-    options["inputs"] = [absolute(place) for place in places if place not in files]
-    for key, value in options.items():
+    given["survey"] = next((name for name in preset if name not in files), None)
+    given["catalog"] = [absolute(place) for place in as_list(given.get("catalog"))]
+    given["inputs"] = [absolute(place) for place in places if place not in files]
+    for key, value in given.items():
         if value is not None and value is not False and value not in ([], ()):
             settings[SETTING_NAMES.get(key, key)] = value
-    sources, rules = checked(settings, "the options")
+    sources, options = checked(settings, "the options")
     if not sources.inputs:
         where = f"{redact(files[0])} sets no `inputs`, and no" if files else "No"
         raise InputError(f"{where} files were given. Name FITS files, folders, globs or URLs.")
-    return sources, rules
+    return sources, options
 
 
 def group_files(
-    files: list[Listed], rules: Rules, exclude: tuple[str, ...] = ()
+    files: list[Listed], options: SurveyOptions, exclude: tuple[str, ...] = ()
 ) -> tuple[list[FileGroup], list[Ignored]]:
     members: dict[tuple[str, str], list[tuple[Listed, FileName]]] = defaultdict(list)
     ignored = []
     for file in files:
-        name = parse_name(file.url, rules)
+        name = parse_name(file.url, options)
         if reason := _why_ignored(file, name, exclude):
             ignored.append(Ignored(url=file.url, reason=reason))
         else:
-            folder = "" if name.by_pattern else shared_folder(file.url.rpartition("/")[0], rules)
+            folder = "" if name.by_pattern else shared_folder(file.url.rpartition("/")[0], options)
             members[folder, name.tile].append((file, name))
     for key, group in list(members.items()):
         if all(name.role not in (None, "image") for _, name in group):
             reason = "its name marks a noise map or a mask, and no image has the same name"
             ignored += [Ignored(url=file.url, reason=reason) for file, _ in members.pop(key)]
-    names = {key: _group_name(key[0], *group[0], rules) for key, group in members.items()}
+    names = {key: _group_name(key[0], *group[0], options) for key, group in members.items()}
     uses = Counter(names.values())
     groups = [
         FileGroup(
@@ -151,8 +150,8 @@ def _why_ignored(file: Listed, name: FileName, exclude: tuple[str, ...]) -> str 
     return None
 
 
-def _group_name(folder: str, file: Listed, name: FileName, rules: Rules) -> str:
-    below = "" if name.by_pattern else shared_folder(file.relative_folder, rules)
+def _group_name(folder: str, file: Listed, name: FileName, options: SurveyOptions) -> str:
+    below = "" if name.by_pattern else shared_folder(file.relative_folder, options)
     return f"{below}/{name.tile}".strip("/") or redact(folder).rpartition("/")[2] or "image"
 
 

@@ -11,13 +11,13 @@ from pydantic import ValidationError
 
 from lensfinder.errors import InputError, redact
 from lensfinder.storage.files import absolute, resolve
+from lensfinder.surveys.options import Conventions, Frozen, SurveyOptions, Texts
 from lensfinder.surveys.presets import preset_named
-from lensfinder.surveys.rules import Conventions, Frozen, Rules, Texts
 
 MAX_BYTES = 16 << 20
 
 
-class Sources(Frozen):
+class InputPaths(Frozen):
     """The keys of a survey.toml that say where the files are."""
 
     inputs: Texts = ()
@@ -32,26 +32,28 @@ _SOURCE_NOTES = {
 }
 
 
-def checked(settings: dict[str, Any], source: str) -> tuple[Sources, Rules]:
+def checked(settings: dict[str, Any], source: str) -> tuple[InputPaths, SurveyOptions]:
     """Validate settings, which may come from a survey.toml or from options."""
-    known = [*Sources.model_fields, *Rules.model_fields]
+    known = [*InputPaths.model_fields, *SurveyOptions.model_fields]
     for key in settings.keys() - known:
         close = difflib.get_close_matches(key.lower(), known, n=1)
         hint = f"Did you mean {close[0]!r}?" if close else f"The settings are: {', '.join(known)}."
         raise InputError(f"{source}: {key!r} is not a setting. {hint}")
-    places = {key: value for key, value in settings.items() if key in Sources.model_fields}
+    places = {key: value for key, value in settings.items() if key in InputPaths.model_fields}
     try:
-        sources = Sources(**places)
-        rules = Rules(**{key: value for key, value in settings.items() if key not in places})
+        sources = InputPaths(**places)
+        options = SurveyOptions(
+            **{key: value for key, value in settings.items() if key not in places}
+        )
     except ValidationError as error:
         raise InputError.from_validation(error, source) from error
     for low, high in ("min_mag", "max_mag"), ("min_size_arcsec", "max_size_arcsec"):
-        limits = getattr(rules, low), getattr(rules, high)
+        limits = getattr(options, low), getattr(options, high)
         if None not in limits and limits[0] >= limits[1]:
             raise InputError(f"{source}: {low} ({limits[0]}) must be below {high} ({limits[1]}).")
-    if rules.survey:
-        preset_named(rules.survey)
-    return sources, rules
+    if options.survey:
+        preset_named(options.survey)
+    return sources, options
 
 
 def read_survey_file(url: str) -> dict[str, Any]:
@@ -80,16 +82,16 @@ def read_survey_file(url: str) -> dict[str, Any]:
 
 
 def survey_file_text(
-    sources: Sources, rules: Rules, preset: Conventions, comments: Iterable[str] = ()
+    sources: InputPaths, options: SurveyOptions, preset: Conventions, comments: Iterable[str] = ()
 ) -> str:
     """A survey.toml that holds the settings made, and the others as comments."""
     lines = [f"# {' '.join(comment.split())}".rstrip() for comment in comments]
     for key, note in _SOURCE_NOTES.items():
         values = [redact(value) for value in getattr(sources, key)]
         lines += ["", f"# {note}", f"{'' if values else '# '}{key} = {_toml(values)}"]
-    own_keys = [key for key in Rules.model_fields if key not in Conventions.model_fields]
+    own_keys = [key for key in SurveyOptions.model_fields if key not in Conventions.model_fields]
     for key in [*own_keys, *Conventions.model_fields]:
-        field, value = Rules.model_fields[key], getattr(rules, key)
+        field, value = SurveyOptions.model_fields[key], getattr(options, key)
         lines += ["", f"# {field.description}"]
         if value != field.default:
             lines.append(f"{key} = {_toml(value)}")

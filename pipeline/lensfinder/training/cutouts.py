@@ -11,14 +11,14 @@ from numpy.typing import NDArray
 
 from lensfinder.errors import InputError, redact
 from lensfinder.execution.layout import measure_noise
+from lensfinder.io.globbing import Locations, as_list, base_name, list_files
 from lensfinder.storage.files import Folder, Location, absolute, fingerprint
 from lensfinder.storage.labelled import Columns, LabelledSet, pixel_scale_range, write_labelled
-from lensfinder.surveys.arrays import open_stack
-from lensfinder.surveys.bands import family
-from lensfinder.surveys.cutouts import CutoutFile, find_cutouts, read_cutouts
-from lensfinder.surveys.labels import Labels, read_labels
-from lensfinder.surveys.listing import Locations, as_list, list_files
-from lensfinder.surveys.names import base_name
+from lensfinder.surveys.cutouts.files import CutoutFile, find_cutouts
+from lensfinder.surveys.cutouts.labels import Labels, read_labels
+from lensfinder.surveys.cutouts.reading import read_cutouts
+from lensfinder.surveys.cutouts.stacks import open_stack
+from lensfinder.surveys.images.bands import family
 from lensfinder.surveys.survey import files_fingerprint
 
 LABEL_FILES = ("labels.csv", "classifications.csv")
@@ -102,7 +102,7 @@ class LabelledCutouts:
 
 
 def _read_labels(first: str, cutouts: list[CutoutFile], labels: Location | None) -> Labels:
-    stack = cutouts[0] if len(cutouts) == 1 and cutouts[0].rules else None
+    stack = cutouts[0] if len(cutouts) == 1 and cutouts[0].options else None
     if labels := labels or label_file(first):
         known = read_labels(absolute(labels))
     elif stack and (url := stack.tile.images[0].plane.url).lower().endswith(".zarr"):
@@ -126,10 +126,10 @@ def _names(file: CutoutFile) -> list[list[str]]:
     """What a label table may call each object of `file`."""
     own = [base_name(image.plane.url) for image in file.tile.images]
     own += [*(name.rpartition(".")[0] for name in own), file.tile.name]
-    if file.rules is None:
+    if file.options is None:
         return [own]
     own = own if file.count == 1 else []
-    with open_stack(file.tile.images[0].plane.url, file.rules) as stack:
+    with open_stack(file.tile.images[0].plane.url, file.options) as stack:
         ids = stack.ids(slice(None))
     if ids is None:
         return [own or [str(index)] for index in range(file.count)]

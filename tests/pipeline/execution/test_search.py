@@ -72,7 +72,7 @@ def test_a_catalog_too_long_for_memory_gives_the_same_run(search, tmp_path, gala
     galaxies[:3].write(tmp_path / "catalog.csv")
     options = {"catalog": tmp_path / "catalog.csv", "block_px": 300}
     short = search("short", **options)
-    monkeypatch.setattr("lensfinder.surveys.catalogs._BATCH_ROWS", 2)
+    monkeypatch.setattr("lensfinder.surveys.catalogs.matching._BATCH_ROWS", 2)
     long = search("long", **options)
     assert (scores_by_id(long), long.status()) == (scores_by_id(short), short.status())
     assert short.status()["area_deg2"] == pytest.approx(900 * 500 * (0.2 / 3600) ** 2, rel=0.01)

@@ -7,7 +7,9 @@ import pytest
 from astropy.table import Table
 
 from lensfinder.errors import InputError
-from lensfinder.surveys import catalogs, load_survey, match_catalog, table_files, text_tables
+from lensfinder.io import table_files, text_tables
+from lensfinder.surveys import load_survey, match_catalog
+from lensfinder.surveys.catalogs import matching
 from tests.fits_files import SHAPE, empty_image, noise, read_all, tiles_of, wcs_cards, write_image
 
 
@@ -49,7 +51,7 @@ def test_every_row_goes_to_its_tiles_or_is_dropped_with_a_reason(tiles, tmp_path
 
 @pytest.mark.parametrize("centre", [(0.001, 47), (245, -89.999), (150, 2)])
 def test_matching_agrees_with_the_wcs_anywhere_on_the_sky(tmp_path, monkeypatch, centre):
-    monkeypatch.setattr(catalogs, "_BATCH_ROWS", 300)
+    monkeypatch.setattr(matching, "_BATCH_ROWS", 300)
     monkeypatch.setattr(table_files, "_BATCH_ROWS", 170)
     empty_image(tmp_path / "a.fits", SHAPE, wcs_cards(centre=centre, angle=40))
     x, y = np.random.default_rng(0).uniform(-100, 340, (2, 2000))

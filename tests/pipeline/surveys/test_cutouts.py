@@ -8,7 +8,8 @@ from lensfinder.errors import InputError
 from lensfinder.flags import Flag
 from lensfinder.storage.files import Folder
 from lensfinder.storage.stamps import Stamps, StampWriter
-from lensfinder.surveys.cutouts import find_cutouts, read_cutouts
+from lensfinder.surveys.cutouts.files import find_cutouts
+from lensfinder.surveys.cutouts.reading import read_cutouts
 from tests.fits_files import blob, centroid, noise, wcs_cards, write_image
 
 STACK = noise((7, 2, 64, 64))

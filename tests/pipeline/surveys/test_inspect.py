@@ -4,7 +4,7 @@ import pytest
 import lensfinder
 from lensfinder.cli import main
 from lensfinder.cli.reading import OPTIONS
-from lensfinder.surveys import Rules, load_survey
+from lensfinder.surveys import SurveyOptions, load_survey
 from lensfinder.surveys.options import SETTING_NAMES, Reading
 from tests.fits_files import SHAPE, noise, wcs_cards, write_image
 from tests.searching import untrained_model
@@ -74,6 +74,6 @@ def test_the_command_shows_the_good_tiles_and_names_the_option_for_the_rest(fold
 
 def test_the_options_of_the_cli_and_of_python_are_the_same_settings():
     assert OPTIONS.keys() == Reading.__annotations__.keys()
-    assert {SETTING_NAMES.get(name, name) for name in OPTIONS} - Rules.model_fields.keys() == {
-        "exclude"
-    }
+    assert {
+        SETTING_NAMES.get(name, name) for name in OPTIONS
+    } - SurveyOptions.model_fields.keys() == {"exclude"}

@@ -9,9 +9,9 @@ from astropy.io import fits
 from fsspec.implementations.memory import MemoryFile, MemoryFileSystem
 
 from lensfinder.errors import InputError
-from lensfinder.surveys import pixels as pixel_reader
-from lensfinder.surveys.band_pixels import read_band
-from lensfinder.surveys.tiles import Box
+from lensfinder.io import fits_pixels as pixel_reader
+from lensfinder.surveys.images.band_pixels import read_band
+from lensfinder.surveys.images.tiles import Box
 from tests.fits_files import (
     SHAPE,
     band_pixels,

@@ -4,7 +4,7 @@ import pytest
 from lensfinder.errors import InputError
 from lensfinder.surveys import load_survey
 from lensfinder.surveys.presets import presets
-from lensfinder.surveys.survey_file import Sources, survey_file_text
+from lensfinder.surveys.survey_file import InputPaths, survey_file_text
 from tests.fits_files import SHAPE, only_tile, write_image
 
 OWN_SURVEY = r"""
@@ -27,7 +27,7 @@ def test_a_new_survey_needs_only_a_survey_file(tmp_path):
     assert (tile.name, g.band, g.zero_point, g.noise) == ("12", "g", 26, None)
     assert (r.zero_point, r.noise.kind, r.mask.bits) == (27, "variance", 8)
     assert only_tile(tmp_path / "images", survey=tmp_path / "survey.toml") == tile
-    assert load_survey(tmp_path / "survey.toml", max_mag=0, min_mag=None).rules.max_mag == 0
+    assert load_survey(tmp_path / "survey.toml", max_mag=0, min_mag=None).options.max_mag == 0
 
 
 @pytest.mark.parametrize(
@@ -52,12 +52,12 @@ def test_a_wrong_setting_is_named(tmp_path, text, message):
 
 @pytest.mark.parametrize("name", presets())
 def test_a_written_file_means_the_preset_once_its_comments_are_enabled(tmp_path, name):
-    rules = load_survey(write_image(tmp_path / "a.fits"), max_mag=21.5).rules
-    text = survey_file_text(Sources(inputs=["a.fits"]), rules, presets()[name])
+    options = load_survey(write_image(tmp_path / "a.fits"), max_mag=21.5).options
+    text = survey_file_text(InputPaths(inputs=["a.fits"]), options, presets()[name])
     (tmp_path / "survey.toml").write_text(text)
-    assert load_survey(tmp_path / "survey.toml").rules == rules
-    keys = [f"# {key} = " for key in type(rules).model_fields]
+    assert load_survey(tmp_path / "survey.toml").options == options
+    keys = [f"# {key} = " for key in type(options).model_fields]
     lines = [line[2:] if line.startswith(tuple(keys)) else line for line in text.splitlines()]
     (tmp_path / "survey.toml").write_text("\n".join(lines))
-    written = load_survey(tmp_path / "survey.toml").rules
-    assert written.over(presets()["generic"]) == rules.over(presets()[name])
+    written = load_survey(tmp_path / "survey.toml").options
+    assert written.over(presets()["generic"]) == options.over(presets()[name])

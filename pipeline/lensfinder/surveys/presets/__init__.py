@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import Field
 
 from lensfinder.errors import InputError
-from lensfinder.surveys.rules import Conventions
+from lensfinder.surveys.options import Conventions
 
 GENERIC = "generic"
 

@@ -2,7 +2,7 @@
 
 import re
 
-from lensfinder.surveys.rules import Conventions
+from lensfinder.surveys.options import Conventions
 
 UNKNOWN = "unknown"
 

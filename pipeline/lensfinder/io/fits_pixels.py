@@ -14,9 +14,9 @@ from fsspec.implementations.local import LocalFileSystem
 from numpy.typing import NDArray
 
 from lensfinder.errors import InputError, redact
+from lensfinder.io.fits_headers import RECORD_BYTES, open_bytes, read_exactly
 from lensfinder.storage.files import resolve
-from lensfinder.surveys.hdus import RECORD_BYTES, open_bytes, read_exactly
-from lensfinder.surveys.tiles import Box, Plane
+from lensfinder.surveys.images.tiles import Box, Plane
 
 # A request to a server or a decoder is best large, and what NumPy works on best stays in cache.
 _PIECE_BYTES, _STRIP_BYTES = 16 << 20, 1 << 18

@@ -7,9 +7,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from lensfinder.flags import Flag
-from lensfinder.surveys.band_pixels import BandPixels
-from lensfinder.surveys.blocks import BlockImages
-from lensfinder.surveys.grids import Grid
+from lensfinder.surveys.images.band_pixels import BandPixels
+from lensfinder.surveys.images.blocks import BlockImages
+from lensfinder.surveys.images.grids import Grid
 from lensfinder_core import STAMP_PX
 from lensfinder_core.cutting import Floats, Pixels, cut, nearest, reach_px
 
@@ -19,14 +19,14 @@ _HALF_PX = STAMP_PX // 2
 
 
 @dataclass(frozen=True)
-class Cut:
+class CutStamps:
     pixels: Pixels  # (N, band, 101, 101)
     wcs: Floats  # (N, 8): ra, dec, crpix1, crpix2, cd1_1, cd1_2, cd2_1, cd2_2
     valid_fraction: Pixels
     flags: NDArray[np.int32]
 
 
-def cut_stamps(images: BlockImages, objects: pa.Table) -> Cut:
+def cut_stamps(images: BlockImages, objects: pa.Table) -> CutStamps:
     """Stamps of rows from `find_objects`. They keep the orientation of the reference band."""
     x, y = objects["x"].to_numpy(), objects["y"].to_numpy()
     bands = list(images.bands.values())
@@ -43,7 +43,7 @@ def stamp_step(grid: Grid, pixel_scale_arcsec: float) -> tuple[float, float]:
 
 def cut_at(
     bands: list[BandPixels], grid: Grid, *, x: Floats, y: Floats, pixel_scale_arcsec: float
-) -> Cut:
+) -> CutStamps:
     """Stamps centred on positions of `grid`: exactly, or on the nearest pixel if it is copied."""
     step = stamp_step(grid, pixel_scale_arcsec)
     if step == (1.0, 1.0):
@@ -64,10 +64,10 @@ def cut_at(
         ra = dec = np.full(len(x), np.nan)
     centre = np.full(len(x), _HALF_PX + 1.0)
     wcs = np.column_stack([ra, dec, centre, centre, cd.reshape(-1, 4)])
-    return Cut(pixels, wcs, *_validity(pixels, grid, x, y, step))
+    return CutStamps(pixels, wcs, *_validity(pixels, grid, x, y, step))
 
 
-def cut_middles(planes: Pixels, grid: Grid, *, pixel_scale_arcsec: float) -> Cut:
+def cut_middles(planes: Pixels, grid: Grid, *, pixel_scale_arcsec: float) -> CutStamps:
     """Stamps of the middles of (N, band, y, x) cutouts that all have the plain grid `grid`."""
     step = stamp_step(grid, pixel_scale_arcsec)
     count, band_count, height, width = planes.shape
@@ -84,7 +84,7 @@ def cut_middles(planes: Pixels, grid: Grid, *, pixel_scale_arcsec: float) -> Cut
         step=step,
     ).reshape(count, band_count, STAMP_PX, STAMP_PX)
     validity = _validity(pixels, grid, np.full(count, x), np.full(count, y), step)
-    return Cut(pixels, np.full((count, 8), np.nan), *validity)
+    return CutStamps(pixels, np.full((count, 8), np.nan), *validity)
 
 
 def _mapped(

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from lensfinder.errors import InputError, redact
+from lensfinder.io.columns import ID_NAMES
+from lensfinder.io.fits_headers import open_bytes, read_exactly
+from lensfinder.io.globbing import base_name
 from lensfinder.storage.zarr_stores import zarr_store
-from lensfinder.surveys.columns import ID_NAMES
-from lensfinder.surveys.hdus import open_bytes, read_exactly
-from lensfinder.surveys.names import base_name
-from lensfinder.surveys.rules import Rules
+from lensfinder.surveys.options import SurveyOptions
 from lensfinder_core.cutting import Pixels
 
 ARRAY_SUFFIX = re.compile(r"\.(npy|h5|hdf5?|zarr)$", re.IGNORECASE)
@@ -90,13 +90,13 @@ class _Npy:
 
 
 @contextmanager
-def open_stack(url: str, rules: Rules) -> Iterator[Stack]:
-    """`rules.hdu` names the array where a file holds several."""
+def open_stack(url: str, options: SurveyOptions) -> Iterator[Stack]:
+    """`options.hdu` names the array where a file holds several."""
     with _members(url) as (members, attributes):
-        name = _pixel_array(url, members, rules)
+        name = _pixel_array(url, members, options)
         pixels = members[name]
         attributes |= dict(getattr(pixels, "attrs", {}))
-        bands = rules.bands or band_labels(attributes)
+        bands = options.bands or band_labels(attributes)
         lower = {key.lower(): member for key, member in members.items()}
         stack = Stack(url, pixels, lower, attributes, _axes(url, pixels.shape, len(bands)))
         if max(stack.length("y"), stack.length("x")) > MAX_SIDE_PX:
@@ -145,17 +145,17 @@ def _opened(url: str, kind: str, open_it: Any) -> Any:
         raise InputError(f"{redact(url)}: cannot be read as {kind} ({error}).") from error
 
 
-def _pixel_array(url: str, members: dict[str, Any], rules: Rules) -> str:
+def _pixel_array(url: str, members: dict[str, Any], options: SurveyOptions) -> str:
     images = [
         name
         for name, array in members.items()
         if 2 <= len(array.shape) <= 4 and array.dtype.kind in "iuf"
         if sorted(array.shape)[-2] > _MAX_BANDS
     ]
-    if str(rules.hdu) in images:
-        return str(rules.hdu)
+    if str(options.hdu) in images:
+        return str(options.hdu)
     usual = [name for name in images if name.lower() in _PIXEL_NAMES]
-    if rules.hdu is None and len(usual or images) == 1:
+    if options.hdu is None and len(usual or images) == 1:
         return (usual or images)[0]
     if not images:
         raise InputError(

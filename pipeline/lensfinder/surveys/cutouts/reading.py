@@ -9,17 +9,15 @@ import pyarrow as pa
 
 from lensfinder.errors import redact
 from lensfinder.flags import Flag
-from lensfinder.surveys.arrays import Stack, open_stack
-from lensfinder.surveys.band_pixels import blank_out, read_band
-from lensfinder.surveys.choice import BandChoice, choose_bands
-from lensfinder.surveys.cutout_files import CutoutFile, find_cutouts
-from lensfinder.surveys.rules import Rules
-from lensfinder.surveys.stamps import Cut, cut_at, cut_middles
-from lensfinder.surveys.tiles import Box
+from lensfinder.surveys.cutouts.files import CutoutFile
+from lensfinder.surveys.cutouts.stacks import Stack, open_stack
+from lensfinder.surveys.images.band_choice import BandChoice, choose_bands
+from lensfinder.surveys.images.band_pixels import blank_out, read_band
+from lensfinder.surveys.images.cutting import CutStamps, cut_at, cut_middles
+from lensfinder.surveys.images.tiles import Box
+from lensfinder.surveys.options import SurveyOptions
 from lensfinder_core import STAMP_PX
 from lensfinder_core.cutting import Pixels
-
-__all__ = ["CutoutBatch", "CutoutFile", "find_cutouts", "read_cutouts"]
 
 _READ_PX = 8_000_000
 _SCHEMA = pa.schema(
@@ -62,7 +60,7 @@ def read_cutouts(
     ]
     held: list[CutoutBatch] = []
     for file, choice in zip(files, choices, strict=True):
-        read = _from_stack if file.rules else _from_fits
+        read = _from_stack if file.options else _from_fits
         for cut, columns in read(file, choice, pixel_scale_arcsec, batch_size):
             held.append(_batch(file, choice, cut, columns, model_bands))
             if sum(len(part.pixels) for part in held) >= batch_size:
@@ -80,7 +78,11 @@ def _joined(parts: list[CutoutBatch]) -> CutoutBatch:
 
 
 def _batch(
-    file: CutoutFile, choice: BandChoice, cut: Cut, columns: dict[str, Any], bands: Sequence[str]
+    file: CutoutFile,
+    choice: BandChoice,
+    cut: CutStamps,
+    columns: dict[str, Any],
+    bands: Sequence[str],
 ) -> CutoutBatch:
     count = len(cut.pixels)
     pixels = np.full((count, len(bands), STAMP_PX, STAMP_PX), np.nan, np.float32)
@@ -100,7 +102,7 @@ def _batch(
 
 def _from_fits(
     file: CutoutFile, choice: BandChoice, scale: float, batch_size: int
-) -> Iterator[tuple[Cut, dict[str, Any]]]:
+) -> Iterator[tuple[CutStamps, dict[str, Any]]]:
     bands = []
     for image in map(file.tile.image, choice.used.values()):
         # Only the middle of a large image is read; room is left for a band that is off centre.
@@ -114,11 +116,11 @@ def _from_fits(
 
 def _from_stack(
     file: CutoutFile, choice: BandChoice, scale: float, batch_size: int
-) -> Iterator[tuple[Cut, dict[str, Any]]]:
+) -> Iterator[tuple[CutStamps, dict[str, Any]]]:
     images = [file.tile.image(band) for band in choice.used.values()]
     grid = images[0].grid
     step = min(max(_READ_PX // (grid.width * grid.height), 1), batch_size)
-    with open_stack(images[0].plane.url, file.rules or Rules()) as stack:
+    with open_stack(images[0].plane.url, file.options or SurveyOptions()) as stack:
         for start in range(0, file.count, step):
             rows = slice(start, min(start + step, file.count))
             planes = stack.read(rows).take([image.plane.index for image in images], axis=1)

@@ -1,29 +1,31 @@
 """Pair each image with its noise map and its mask."""
 
 from lensfinder.errors import InputError
-from lensfinder.surveys.bands import family
-from lensfinder.surveys.layers import Layer
-from lensfinder.surveys.rules import Rules
-from lensfinder.surveys.tiles import Mask, Noise, NoiseKind
+from lensfinder.surveys.images.bands import family
+from lensfinder.surveys.images.hdu_roles import LabelledPlane
+from lensfinder.surveys.images.tiles import Mask, Noise, NoiseKind
+from lensfinder.surveys.options import SurveyOptions
 
 _NOISE_KINDS: tuple[NoiseKind, ...] = ("rms", "variance", "weight")
 # Where a mask names its bits, as the Rubin pipelines' masks do, these are the bad ones.
 _BAD_PLANES = ("BAD", "SAT", "NO_DATA", "UNMASKEDNAN")
 
 
-def noise_of(image: Layer, layers: list[Layer]) -> Noise | None:
+def noise_of(image: LabelledPlane, layers: list[LabelledPlane]) -> Noise | None:
     for kind in _NOISE_KINDS:
         if layer := _companion(image, kind, layers):
             return Noise(plane=layer.plane, kind=kind)
     return None
 
 
-def mask_of(image: Layer, band: str, layers: list[Layer], rules: Rules) -> Mask | None:
+def mask_of(
+    image: LabelledPlane, band: str, layers: list[LabelledPlane], options: SurveyOptions
+) -> Mask | None:
     layer = _companion(image, "mask", layers)
     if layer is None:
         return None
     named = {key[3:]: bit for key, bit in layer.header.items() if key.startswith("MP_")}
-    wanted = rules.mask_bits
+    wanted = options.mask_bits
     if isinstance(wanted, dict):
         wanted = wanted.get(family(band), ())
     if wanted is None and not named:
@@ -40,7 +42,9 @@ def mask_of(image: Layer, band: str, layers: list[Layer], rules: Rules) -> Mask 
     return Mask(plane=layer.plane, bits=bits)
 
 
-def _companion(image: Layer, role: str, layers: list[Layer]) -> Layer | None:
+def _companion(
+    image: LabelledPlane, role: str, layers: list[LabelledPlane]
+) -> LabelledPlane | None:
     """The layer of this role that is nearest to the image: in its file, or named like it."""
     candidates = [layer for layer in layers if layer.role == role and _could_serve(layer, image)]
     own_file = [layer for layer in candidates if layer.plane.url == image.plane.url]
@@ -62,7 +66,7 @@ def _companion(image: Layer, role: str, layers: list[Layer]) -> Layer | None:
     return (later or candidates)[0]
 
 
-def _could_serve(layer: Layer, image: Layer) -> bool:
+def _could_serve(layer: LabelledPlane, image: LabelledPlane) -> bool:
     if (layer.plane.width, layer.plane.height) != (image.plane.width, image.plane.height):
         return False
     if layer.plane.url != image.plane.url and (layer.name_band or layer.header.get("NAXIS3")):

@@ -9,8 +9,8 @@ from astropy.io import fits
 from astropy.table import MaskedColumn, Table
 
 from lensfinder.errors import InputError
-from lensfinder.surveys import table_files
-from lensfinder.surveys.tables import read_positions, read_table
+from lensfinder.io import table_files
+from lensfinder.io.tables import read_positions, read_table
 
 IDS, RA, DEC = [-590266584471556814, 2**63 - 1], [150.125, 0.5], [-0.5, 2.25]
 ROWS = [list(map(str, row)) for row in zip(IDS, RA, DEC, strict=True)]

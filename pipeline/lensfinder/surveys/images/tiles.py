@@ -2,8 +2,8 @@
 
 from typing import Literal, Self
 
-from lensfinder.surveys.grids import Grid
-from lensfinder.surveys.rules import Frozen
+from lensfinder.surveys.images.grids import Grid
+from lensfinder.surveys.options import Frozen
 
 NoiseKind = Literal["rms", "variance", "weight"]
 

@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 
 from lensfinder.errors import InputError, redact
+from lensfinder.io import columns
+from lensfinder.io.columns import DEC_NAMES, ID_NAMES, RA_NAMES, plain_name
+from lensfinder.io.table_files import TableFile, open_table
 from lensfinder.storage.files import Location
-from lensfinder.surveys import columns
-from lensfinder.surveys.columns import DEC_NAMES, ID_NAMES, RA_NAMES, plain_name
-from lensfinder.surveys.table_files import TableFile, open_table
 from lensfinder_core.cutting import Floats
 
 _OTHER_NAMES = ("file", "score", "grade", "grader", "label", "is_lens", "mag")

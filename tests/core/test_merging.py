@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from lensfinder_core.ranking import find_systems, sky_points
+from lensfinder_core.merging import find_systems, sky_points
 
 
 def systems(*detections):

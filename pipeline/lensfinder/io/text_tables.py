@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from lensfinder.errors import InputError, redact
-from lensfinder.surveys.columns import ID_NAMES, plain_name
-from lensfinder.surveys.hdus import open_bytes
+from lensfinder.io.columns import ID_NAMES, plain_name
+from lensfinder.io.fits_headers import open_bytes
 
 # The header and a row below it must lie within this much of the start.
 _HEAD_BYTES = 1 << 20

@@ -6,11 +6,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from lensfinder.surveys.band_pixels import BandPixels, read_band
-from lensfinder.surveys.choice import BandChoice
-from lensfinder.surveys.grids import Grid
-from lensfinder.surveys.rules import Rules
-from lensfinder.surveys.tiles import Box, Image, Tile
+from lensfinder.surveys.images.band_choice import BandChoice
+from lensfinder.surveys.images.band_pixels import BandPixels, read_band
+from lensfinder.surveys.images.grids import Grid
+from lensfinder.surveys.images.tiles import Box, Image, Tile
+from lensfinder.surveys.options import SurveyOptions
 from lensfinder_core import cutting, detection
 from lensfinder_core.cutting import Floats
 
@@ -84,7 +84,12 @@ def binning(grid: Grid, stamp_scale_arcsec: float) -> int:
 
 
 def read_block(
-    tile: Tile, choice: BandChoice, block: Block, rules: Rules, *, pixel_scale_arcsec: float
+    tile: Tile,
+    choice: BandChoice,
+    block: Block,
+    options: SurveyOptions,
+    *,
+    pixel_scale_arcsec: float,
 ) -> BlockImages:
     """Read what the objects of `block` need for stamps with pixels of `pixel_scale_arcsec`."""
     reference = tile.image(choice.reference)

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import Literal
 
 from lensfinder.errors import InputError, redact
-from lensfinder.surveys.bands import family, wavelength_nm
-from lensfinder.surveys.rules import Frozen
-from lensfinder.surveys.tiles import Image, Tile
+from lensfinder.surveys.images.bands import family, wavelength_nm
+from lensfinder.surveys.images.tiles import Image, Tile
+from lensfinder.surveys.options import Frozen
 
 # No ground-based survey has pixels this fine, unless it was resampled to match one in space.
 _SPACE_PIXELS_ARCSEC = 0.14
@@ -97,19 +97,19 @@ def _in_range(tile: Tile, low_arcsec: float, high_arcsec: float) -> list[Image]:
 def _stand_in(tile: Tile, images: list[Image], model_bands: Sequence[str]) -> tuple[str, Image]:
     """The band, of the sharpest, that is nearest in wavelength to one of the model's."""
     low, high = _OPTICAL_AND_NEAR_INFRARED_NM
-    options = []
+    pairs = []
     for image in images:
         known = wavelength_nm(image.band, tile.survey)
         if known is None or low <= known <= high:
             for band in model_bands:
                 gap = abs(math.log((known or _TYPICAL_NM) / (wavelength_nm(band) or _TYPICAL_NM)))
-                options.append(((not _is_sharp(image, tile), known is None, gap), band, image))
-    if not options:
+                pairs.append(((not _is_sharp(image, tile), known is None, gap), band, image))
+    if not pairs:
         raise InputError(
             f"{_file(images[0])}: no band that a model can use. It has {', '.join(tile.bands)}, "
             f"and an optical or near-infrared band ({low} to {high} nm) is needed."
         )
-    return min(options, key=lambda option: option[0])[1:]
+    return min(pairs, key=lambda pair: pair[0])[1:]
 
 
 def _refuse_rivals(image: Image) -> None:

@@ -5,54 +5,55 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from lensfinder.errors import InputError
-from lensfinder.surveys.bands import UNKNOWN, band_of_label, family, wavelength_nm
-from lensfinder.surveys.companions import mask_of, noise_of
-from lensfinder.surveys.grids import Grid, grid_from_header, plain_grid, separation_deg
-from lensfinder.surveys.hdus import Hdu, read_hdus
-from lensfinder.surveys.layers import Layer, read_layers
-from lensfinder.surveys.names import FITS_SUFFIX, base_name
+from lensfinder.io.fits_headers import Hdu, read_hdus
+from lensfinder.io.globbing import base_name
+from lensfinder.surveys.images.bands import UNKNOWN, band_of_label, family, wavelength_nm
+from lensfinder.surveys.images.file_names import FITS_SUFFIX
+from lensfinder.surveys.images.grids import Grid, grid_from_header, plain_grid, separation_deg
+from lensfinder.surveys.images.hdu_roles import LabelledPlane, read_layers
+from lensfinder.surveys.images.maps import mask_of, noise_of
+from lensfinder.surveys.images.tiles import Image, Tile
+from lensfinder.surveys.images.zero_points import zero_point
+from lensfinder.surveys.options import SurveyOptions
 from lensfinder.surveys.presets import GENERIC, Preset, preset_named, recognise
-from lensfinder.surveys.rules import Rules
 from lensfinder.surveys.survey import FileGroup, Ignored
-from lensfinder.surveys.tiles import Image, Tile
-from lensfinder.surveys.zero_points import zero_point
 
-Placed = tuple[Layer, Grid]
+Placed = tuple[LabelledPlane, Grid]
 
 
 @dataclass(frozen=True)
 class _Files:
-    """What was read from one group's headers. `rules` is `user` filled from the preset."""
+    """What was read from one group's headers. `options` is `user` filled from the preset."""
 
-    layers: list[Layer]
+    layers: list[LabelledPlane]
     preset: Preset
-    user: Rules
-    rules: Rules
+    user: SurveyOptions
+    options: SurveyOptions
 
     @cached_property
-    def with_maps(self) -> list[Layer]:
+    def with_maps(self) -> list[LabelledPlane]:
         """The layers, or none if all are images: pairing a long stack would take quadratic time."""
         return self.layers if any(layer.role != "image" for layer in self.layers) else []
 
 
-def describe(group: FileGroup, rules: Rules) -> list[Tile]:
+def describe(group: FileGroup, options: SurveyOptions) -> list[Tile]:
     """The tiles in a group of files: one, or one for each CCD, or none if it holds no image."""
-    return examine(group, rules)[0]
+    return examine(group, options)[0]
 
 
 def examine(
-    group: FileGroup, rules: Rules, *, stacks: bool = False
+    group: FileGroup, options: SurveyOptions, *, stacks: bool = False
 ) -> tuple[list[Tile], list[Ignored]]:
     """The tiles, and the HDUs that are not used. With `stacks`, a cube may hold many objects."""
     headers = {url: read_hdus(url) for url in group.urls}
-    preset = preset_named(rules.survey) if rules.survey else _recognised(headers)
-    files, ignored = _Files([], preset, rules, rules.over(preset)), []
+    preset = preset_named(options.survey) if options.survey else _recognised(headers)
+    files, ignored = _Files([], preset, options, options.over(preset)), []
     for url, hdus in headers.items():
-        layers, unused = read_layers(url, hdus, files.rules, stacks=stacks)
+        layers, unused = read_layers(url, hdus, files.options, stacks=stacks)
         files.layers.extend(layers)
         ignored += unused
-    placed, unplaced = _place([layer for layer in files.layers if layer.role == "image"], rules)
-    patches = _patches(placed, len(rules.bands) if stacks and rules.bands else None)
+    placed, unplaced = _place([layer for layer in files.layers if layer.role == "image"], options)
+    patches = _patches(placed, len(options.bands) if stacks and options.bands else None)
     several_files = len({layer.plane.url for layer, _ in placed}) > 1
     tiles = [
         _tile(
@@ -74,7 +75,7 @@ def examine(
     return tiles, ignored
 
 
-def _why(layer: Layer, unplaced: list[Layer]) -> str:
+def _why(layer: LabelledPlane, unplaced: list[LabelledPlane]) -> str:
     if layer.role != "image":
         return f"no image of its shape and band needs this {layer.role} map"
     return "it has no WCS, unlike the image" if layer in unplaced else "its band appears twice"
@@ -89,7 +90,9 @@ def _recognised(headers: dict[str, list[Hdu]]) -> Preset:
     return min(found, key=lambda preset: (preset.name == GENERIC, preset.instrument_only))
 
 
-def _place(images: list[Layer], rules: Rules) -> tuple[list[Placed], list[Layer]]:
+def _place(
+    images: list[LabelledPlane], options: SurveyOptions
+) -> tuple[list[Placed], list[LabelledPlane]]:
     """Give each image its grid. Beside images with a WCS, an unlabelled one without is left out."""
     grids = [
         grid_from_header(i.header, width=i.plane.width, height=i.plane.height, where=i.where)
@@ -101,9 +104,9 @@ def _place(images: list[Layer], rules: Rules) -> tuple[list[Placed], list[Layer]
         if grid is None and any_wcs:
             siblings = [g for i, g in zip(images, grids, strict=True) if g and _alike(i, layer)]
             grid = siblings[0] if siblings else None
-        elif grid is None and rules.pixel_scale_arcsec is not None:
+        elif grid is None and options.pixel_scale_arcsec is not None:
             grid = plain_grid(
-                width=width, height=height, pixel_scale_arcsec=rules.pixel_scale_arcsec
+                width=width, height=height, pixel_scale_arcsec=options.pixel_scale_arcsec
             )
         elif grid is None:
             raise InputError(
@@ -117,7 +120,7 @@ def _place(images: list[Layer], rules: Rules) -> tuple[list[Placed], list[Layer]
     return placed, unplaced
 
 
-def _alike(with_wcs: Layer, without: Layer) -> bool:
+def _alike(with_wcs: LabelledPlane, without: LabelledPlane) -> bool:
     """Whether `without` is another band on the same pixels."""
     a, b = with_wcs.plane, without.plane
     band = without.name_band or without.header_band
@@ -150,8 +153,8 @@ def _suffix(patch: list[Placed], several_files: bool) -> str:
 
 
 def _tile(name: str, patch: list[Placed], files: _Files) -> Tile:
-    bands, notes = _bands([layer for layer, _ in patch], files.rules)
-    claims: dict[str, list[tuple[Layer, Grid, str]]] = defaultdict(list)
+    bands, notes = _bands([layer for layer, _ in patch], files.options)
+    claims: dict[str, list[tuple[LabelledPlane, Grid, str]]] = defaultdict(list)
     for (layer, grid), (band, source) in zip(patch, bands, strict=True):
         # The same band from a second telescope or filter is an extra band, not a conflict.
         while claims[band] and claims[band][0][0].labels != layer.labels:
@@ -163,42 +166,44 @@ def _tile(name: str, patch: list[Placed], files: _Files) -> Tile:
         name=name,
         survey=files.preset.name,
         images=tuple(images),
-        sharp_bands=files.rules.sharp_bands,
-        detection_band=files.rules.detection_band,
-        use_bands=files.rules.use_bands,
+        sharp_bands=files.options.sharp_bands,
+        detection_band=files.options.detection_band,
+        use_bands=files.options.use_bands,
         notes=tuple(notes),
     )
 
 
-def _image(band: str, claimants: list[tuple[Layer, Grid, str]], files: _Files) -> Image:
+def _image(band: str, claimants: list[tuple[LabelledPlane, Grid, str]], files: _Files) -> Image:
     layer, grid, source = claimants[0]
     scale_arcsec = grid.pixel_scale_arcsec
-    value, origin = zero_point(layer.header, band, scale_arcsec, files.user, files.rules)
+    value, origin = zero_point(layer.header, band, scale_arcsec, files.user, files.options)
     return Image(
         band=band,
         band_source=source,
         plane=layer.plane,
         grid=grid,
         noise=noise_of(layer, files.with_maps),
-        mask=mask_of(layer, band, files.with_maps, files.rules),
-        blank_value=files.rules.blank_value,
+        mask=mask_of(layer, band, files.with_maps, files.options),
+        blank_value=files.options.blank_value,
         zero_point=value,
         zero_point_source=origin,
         rivals=tuple(other.plane for other, _, _ in claimants[1:]),
     )
 
 
-def _bands(layers: list[Layer], rules: Rules) -> tuple[list[tuple[str, str]], list[str]]:
+def _bands(
+    layers: list[LabelledPlane], options: SurveyOptions
+) -> tuple[list[tuple[str, str]], list[str]]:
     """The band of each image and where it came from, and notes on what disagreed."""
     unlabelled = [layer for layer in layers if not (layer.name_band or layer.header_band)]
-    given = list(rules.bands or ()) if len(rules.bands or ()) == len(unlabelled) else []
+    given = list(options.bands or ()) if len(options.bands or ()) == len(unlabelled) else []
     conflicts = [
         layer
         for layer in layers
         if layer.name_band and layer.header_band
         if family(layer.name_band) != family(layer.header_band)
     ]
-    trust = rules.band_from or _whom_to_trust(layers, conflicts)
+    trust = options.band_from or _whom_to_trust(layers, conflicts)
     bands = []
     for layer in layers:
         if layer.name_band and not (layer in conflicts and trust == "header"):
@@ -207,7 +212,7 @@ def _bands(layers: list[Layer], rules: Rules) -> tuple[list[tuple[str, str]], li
             bands.append((layer.header_band, layer.band_source))
         elif given:
             label = given.pop(0)
-            bands.append((band_of_label(label, rules) or label, "--bands"))
+            bands.append((band_of_label(label, options) or label, "--bands"))
         else:
             bands.append((layer.label or UNKNOWN, layer.band_source or "nothing names it"))
     notes = [
@@ -218,7 +223,7 @@ def _bands(layers: list[Layer], rules: Rules) -> tuple[list[tuple[str, str]], li
     return bands, notes
 
 
-def _whom_to_trust(layers: list[Layer], conflicts: list[Layer]) -> str:
+def _whom_to_trust(layers: list[LabelledPlane], conflicts: list[LabelledPlane]) -> str:
     """Whichever of names and headers tells the images apart; one header is often copied to all."""
     names, headers = {i.name_band for i in layers}, {i.header_band for i in layers}
     if not conflicts or len(names) == 1:

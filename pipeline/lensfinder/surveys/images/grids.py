@@ -16,7 +16,7 @@ from astropy.wcs.utils import wcs_to_celestial_frame
 from numpy.typing import ArrayLike
 
 from lensfinder.errors import InputError
-from lensfinder.surveys.rules import Frozen
+from lensfinder.surveys.options import Frozen
 from lensfinder_core.cutting import Floats
 
 _WCS_KEYWORD = re.compile(

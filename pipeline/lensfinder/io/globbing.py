@@ -11,7 +11,6 @@ from fsspec.implementations.local import LocalFileSystem
 from lensfinder.errors import InputError, redact
 from lensfinder.faults import raise_unless_missing
 from lensfinder.storage.files import Location, resolve
-from lensfinder.surveys.names import base_name
 
 Locations = Location | Iterable[Location]
 
@@ -39,6 +38,11 @@ class Listed:
     @property
     def name(self) -> str:
         return base_name(self.url)
+
+
+def base_name(url: str) -> str:
+    """The last part of a path or URL, without any query."""
+    return (url.partition("?")[0] if url.startswith("http") else url).rpartition("/")[2]
 
 
 def as_list(locations: Locations | None) -> list[str]:

@@ -10,13 +10,13 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from lensfinder.errors import InputError, redact
-from lensfinder.surveys.catalog_rows import CatalogFile
-from lensfinder.surveys.grids import Grid, separation_deg
-from lensfinder.surveys.names import base_name
+from lensfinder.io.globbing import base_name
+from lensfinder.io.table_files import TABLE_SUFFIX
+from lensfinder.surveys.catalogs.rows import CatalogFile
+from lensfinder.surveys.images.grids import Grid, separation_deg
+from lensfinder.surveys.images.tiles import Tile
 from lensfinder.surveys.presets import GENERIC, preset_named
 from lensfinder.surveys.survey import Survey
-from lensfinder.surveys.table_files import TABLE_SUFFIX
-from lensfinder.surveys.tiles import Tile
 from lensfinder_core.cutting import Indices
 
 OUTSIDE, NO_POSITION = "outside the tiles", "no position"
@@ -79,7 +79,7 @@ def read_catalog(survey: Survey, preset: str) -> Iterator[CatalogBatch]:
 
     Memory holds one batch, and about 30 bytes for each row of the catalog.
     """
-    files = [CatalogFile(url, survey.rules, preset_named(preset)) for url in survey.catalogs]
+    files = [CatalogFile(url, survey.options, preset_named(preset)) for url in survey.catalogs]
     return map(CatalogBatch, _regrouped(_rows(files, _settle_ids(files))))
 
 

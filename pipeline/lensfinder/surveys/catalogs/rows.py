@@ -8,11 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lensfinder.errors import redact
-from lensfinder.surveys import columns
+from lensfinder.io import columns
+from lensfinder.io.tables import cell_source, opened, positions, required_column
 from lensfinder.surveys.ids import sky_ids
+from lensfinder.surveys.options import SurveyOptions
 from lensfinder.surveys.presets import Preset, presets
-from lensfinder.surveys.rules import Rules
-from lensfinder.surveys.tables import cell_source, opened, positions, required_column
 
 _USUAL = {
     "id": columns.ID_NAMES,
@@ -32,11 +32,11 @@ _FALSE = pa.array(["false", "f", "no", "n"])
 class CatalogFile:
     """`user` holds the user's own settings; the preset fills their gaps."""
 
-    def __init__(self, url: str, user: Rules, preset: Preset) -> None:
+    def __init__(self, url: str, user: SurveyOptions, preset: Preset) -> None:
         named = [name for key in _USUAL for name in getattr(user, f"{key}_column") or ()]
         self.file = opened(url, named)
         self._user = user
-        self._rules = user.over(self._own_preset() or preset)
+        self._options = user.over(self._own_preset() or preset)
         self._ids = self._id_columns()
         self._names = {key: name for key in _USUAL if key != "id" and (name := self._column(key))}
 
@@ -69,7 +69,7 @@ class CatalogFile:
         return [part for part in parts if part] if all(parts) else []
 
     def _candidates(self, key: str) -> tuple[str, ...]:
-        own, filled = (getattr(rules, f"{key}_column") for rules in (self._user, self._rules))
+        own, filled = (getattr(options, f"{key}_column") for options in (self._user, self._options))
         return tuple(own or (*(filled or ()), *_USUAL[key]))
 
     def _id_columns(self) -> list[str]:
@@ -79,14 +79,14 @@ class CatalogFile:
         return found
 
     def _column(self, key: str) -> str | None:
-        rules, candidates = self._rules, self._candidates(key)
-        has_flux = rules.flux_zero_point is not None and self._find(self._candidates("flux"))
+        options, candidates = self._options, self._candidates(key)
+        has_flux = options.flux_zero_point is not None and self._find(self._candidates("flux"))
         needed = {
             "ra": True,
             "dec": True,
-            "mag": rules.cuts_on_mag and not has_flux,
-            "size": rules.cuts_on_size,
-            "star": rules.drop_stars,
+            "mag": options.cuts_on_mag and not has_flux,
+            "size": options.cuts_on_size,
+            "star": options.drop_stars,
         }
         if needed.get(key) or getattr(self._user, f"{key}_column"):
             where = (
@@ -120,17 +120,17 @@ class CatalogFile:
 
     def _measures(self, cells: dict[str, pa.Array], count: int) -> dict[str, Any]:
         flux, mag, size = (self._numbers(cells, key, count) for key in ("flux", "mag", "size"))
-        if "mag" not in self._names and self._rules.flux_zero_point is not None:
+        if "mag" not in self._names and self._options.flux_zero_point is not None:
             with np.errstate(divide="ignore"):
-                mag = self._rules.flux_zero_point - 2.5 * np.log10(flux.clip(min=0))
+                mag = self._options.flux_zero_point - 2.5 * np.log10(flux.clip(min=0))
         # Catalogs write 99 for "too faint to measure" and -99 for "not observed".
         mag[mag <= -90] = np.nan
         return {"flux": flux, "mag": mag, "size_arcsec": size, "star": self._stars(cells, count)}
 
     def _stars(self, cells: dict[str, pa.Array], count: int) -> Any:
         name = self._names.get("star")
-        stated = name and self._find(self._rules.star_column or ()) == name
-        values = self._rules.star_values if stated or self._user.star_values else None
+        stated = name and self._find(self._options.star_column or ()) == name
+        values = self._options.star_values if stated or self._user.star_values else None
         if name is None or values is None:
             return self._numbers(cells, "star", count) > _STAR_ABOVE
         if any(isinstance(value, str) for value in values):

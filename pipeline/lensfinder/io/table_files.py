@@ -14,8 +14,8 @@ from astropy.io import fits
 from astropy.utils.exceptions import AstropyWarning
 
 from lensfinder.errors import InputError, redact
-from lensfinder.surveys.hdus import Hdu, open_bytes, read_exactly, read_hdus
-from lensfinder.surveys.text_tables import find_layout, text_batches
+from lensfinder.io.fits_headers import Hdu, open_bytes, read_exactly, read_hdus
+from lensfinder.io.text_tables import find_layout, text_batches
 
 TABLE_SUFFIX = re.compile(
     r"\.(fits?|csv|tsv|ecsv|txt|dat|cat|vot|votable|xml|parquet|parq|pq)(\.(gz|bz2))?$", re.I

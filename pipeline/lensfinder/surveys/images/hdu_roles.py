@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from lensfinder.errors import InputError, redact
-from lensfinder.surveys.bands import WORD_BREAK, band_of_label
-from lensfinder.surveys.hdus import Hdu
-from lensfinder.surveys.names import FITS_SUFFIX, base_name, parse_name, role_of_label
-from lensfinder.surveys.rules import Role, Rules
+from lensfinder.io.fits_headers import Hdu
+from lensfinder.io.globbing import base_name
+from lensfinder.surveys.images.bands import WORD_BREAK, band_of_label
+from lensfinder.surveys.images.file_names import FITS_SUFFIX, parse_name, role_of_label
+from lensfinder.surveys.images.tiles import Plane
+from lensfinder.surveys.options import Role, SurveyOptions
 from lensfinder.surveys.survey import Ignored
-from lensfinder.surveys.tiles import Plane
 
 _BAND_KEYWORDS = ("FILTER", "BAND", "FILTER1", "FILTER2", "FILT_ID", "FILTNAM", "FILTNAME")
 _ROLE_KEYWORDS = ("EXTTYPE", "EXTNAME", "IMTYPE")
@@ -20,7 +21,7 @@ _MIN_SIDE_PX = 4
 
 
 @dataclass(frozen=True)
-class Layer:
+class LabelledPlane:
     """One plane of one HDU. The header includes what it inherits from the primary HDU."""
 
     plane: Plane
@@ -43,16 +44,16 @@ class Layer:
 
 
 def read_layers(
-    url: str, hdus: list[Hdu], rules: Rules, *, stacks: bool = False
-) -> tuple[list[Layer], list[Ignored]]:
+    url: str, hdus: list[Hdu], options: SurveyOptions, *, stacks: bool = False
+) -> tuple[list[LabelledPlane], list[Ignored]]:
     """With `stacks`, a cube whose planes are given one band is a stack of objects."""
-    name = parse_name(url, rules)
+    name = parse_name(url, options)
     layers, ignored = [], []
     pictures = [hdu for hdu in hdus if len(hdu.shape) > 1 and min(hdu.shape[-2:]) >= _MIN_SIDE_PX]
-    chosen = _chosen(url, pictures, rules) if name.role in (None, "image") else None
+    chosen = _chosen(url, pictures, options) if name.role in (None, "image") else None
     for hdu in hdus:
         label = " ".join(str(hdu.header.get(keyword, "")) for keyword in _ROLE_KEYWORDS)
-        role = role_of_label(label, rules)
+        role = role_of_label(label, options)
         if name.role not in (None, "image") and role != "ignore":
             role = name.role
         role = "image" if hdu is chosen else role or "image"
@@ -61,23 +62,25 @@ def read_layers(
                 ignored.append(Ignored(url=url, hdu=hdu.index, reason=reason))
             continue
         header = hdus[0].header | hdu.header
-        for index, found in enumerate(_plane_bands(url, hdu, header, role, rules, stacks)):
+        for index, found in enumerate(_plane_bands(url, hdu, header, role, options, stacks)):
             flat = math.prod(hdu.shape[:-2]) == 1
             band, spelling = (name.band, name.label or name.band) if flat else (None, None)
-            layers.append(Layer(_plane(url, hdu, index), role, header, band, spelling, *found))
+            layers.append(
+                LabelledPlane(_plane(url, hdu, index), role, header, band, spelling, *found)
+            )
     return layers, ignored
 
 
-def _chosen(url: str, pictures: list[Hdu], rules: Rules) -> Hdu | None:
-    if rules.hdu is None or not pictures:
+def _chosen(url: str, pictures: list[Hdu], options: SurveyOptions) -> Hdu | None:
+    if options.hdu is None or not pictures:
         return None
     for hdu in pictures:
         names = hdu.index, hdu.header.get("EXTNAME"), hdu.header.get("EXTTYPE")
-        if str(rules.hdu).upper() in [str(name).upper() for name in names if name is not None]:
+        if str(options.hdu).upper() in [str(name).upper() for name in names if name is not None]:
             return hdu
     choices = ", ".join(f"{h.index} {h.header.get('EXTNAME', '')}".strip() for h in pictures)
     raise InputError(
-        f"{redact(url)}: HDU {rules.hdu} is not an image. Give --hdu one of: {choices}."
+        f"{redact(url)}: HDU {options.hdu} is not an image. Give --hdu one of: {choices}."
     )
 
 
@@ -111,23 +114,23 @@ def _plane(url: str, hdu: Hdu, index: int) -> Plane:
 
 
 def _plane_bands(
-    url: str, hdu: Hdu, header: dict[str, Any], role: Role, rules: Rules, stacks: bool
+    url: str, hdu: Hdu, header: dict[str, Any], role: Role, options: SurveyOptions, stacks: bool
 ) -> Sequence[tuple[str | None, str, str]]:
     """The band of each plane, where it was found, and its label."""
     count = math.prod(hdu.shape[:-2])
     if count == 1:
-        return [_header_band(hdu, header, rules)]
-    if stacks and rules.bands and count % len(rules.bands) == 0:
-        return [(band_of_label(b, rules) or b, "--bands", b) for b in rules.bands] * (
-            count // len(rules.bands)
+        return [_header_band(hdu, header, options)]
+    if stacks and options.bands and count % len(options.bands) == 0:
+        return [(band_of_label(b, options) or b, "--bands", b) for b in options.bands] * (
+            count // len(options.bands)
         )
-    for source, labels in _cube_labels(url, header, count, rules):
-        bands = [band_of_label(label, rules) for label in labels]
+    for source, labels in _cube_labels(url, header, count, options):
+        bands = [band_of_label(label, options) for label in labels]
         if len(labels) == count and (source == "--bands" or all(bands)):
             return [(band or b, source, b) for band, b in zip(bands, labels, strict=True)]
     if role != "image":
         return [(None, "", "")] * count
-    given = f"--bands names {len(rules.bands)}" if rules.bands else "nothing says their bands"
+    given = f"--bands names {len(options.bands)}" if options.bands else "nothing says their bands"
     raise InputError(
         f"{redact(url)}: HDU {hdu.index} is a cube of {count} planes, and {given}. Name them in "
         f"order, as in --bands {','.join('grizy'[:count])}{',...' if count > 5 else ''}."
@@ -135,10 +138,10 @@ def _plane_bands(
 
 
 def _cube_labels(
-    url: str, header: dict[str, Any], count: int, rules: Rules
+    url: str, header: dict[str, Any], count: int, options: SurveyOptions
 ) -> list[tuple[str, list[str]]]:
     """Every way in which the planes of a cube might be named."""
-    found = [("--bands", list(rules.bands or ()))]
+    found = [("--bands", list(options.bands or ()))]
     for stem in "BAND", "FILTER":
         for first in 0, 1:
             keys = [f"{stem}{first + index}" for index in range(count)]
@@ -149,14 +152,18 @@ def _cube_labels(
     return found + [(key, list(text)) for key, text in [*texts, ("file name", last_word)]]
 
 
-def _header_band(hdu: Hdu, header: dict[str, Any], rules: Rules) -> tuple[str | None, str, str]:
+def _header_band(
+    hdu: Hdu, header: dict[str, Any], options: SurveyOptions
+) -> tuple[str | None, str, str]:
     """The HDU's own name and keywords come before what it inherits."""
-    keywords = [keyword.upper() for keyword in rules.band_keywords or _BAND_KEYWORDS]
+    keywords = [keyword.upper() for keyword in options.band_keywords or _BAND_KEYWORDS]
     labels = [("EXTNAME", hdu.header.get("EXTNAME", ""))]
     labels += [(key, cards.get(key, "")) for cards in (hdu.header, header) for key in keywords]
     for keyword, text in labels:
-        if band := band_of_label(str(text), rules):
-            words = [word for word in WORD_BREAK.split(str(text)) if not role_of_label(word, rules)]
+        if band := band_of_label(str(text), options):
+            words = [
+                word for word in WORD_BREAK.split(str(text)) if not role_of_label(word, options)
+            ]
             return band, keyword, "_".join(words)
     unknown = [(k, str(text)) for k, text in labels[1:] if str(text).lower() not in _NOT_A_LABEL]
     return (None, *unknown[0]) if unknown else (None, "", "")

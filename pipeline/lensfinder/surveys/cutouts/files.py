@@ -5,16 +5,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from lensfinder.errors import InputError, redact
-from lensfinder.surveys.arrays import ARRAY_SUFFIX, band_labels, open_stack
-from lensfinder.surveys.bands import UNKNOWN, band_of_label
-from lensfinder.surveys.describing import examine
-from lensfinder.surveys.grids import plain_grid
-from lensfinder.surveys.listing import Locations, list_files
-from lensfinder.surveys.names import base_name
+from lensfinder.io.globbing import Locations, base_name, list_files
+from lensfinder.surveys.cutouts.stacks import ARRAY_SUFFIX, band_labels, open_stack
+from lensfinder.surveys.images.bands import UNKNOWN, band_of_label
+from lensfinder.surveys.images.grids import plain_grid
+from lensfinder.surveys.images.headers import examine
+from lensfinder.surveys.images.tiles import Image, Plane, Tile
+from lensfinder.surveys.options import SurveyOptions
 from lensfinder.surveys.presets import GENERIC, preset_named
-from lensfinder.surveys.rules import Rules
 from lensfinder.surveys.survey import gather_settings, group_files, nothing_to_read
-from lensfinder.surveys.tiles import Image, Plane, Tile
 
 _IN_ZARR = re.compile(r"(.*?\.zarr)/", re.IGNORECASE)
 
@@ -27,7 +26,7 @@ class CutoutFile:
     count: int = 1
     first_index: int = 0
     # For an array file, the settings with which to open it. None for FITS.
-    rules: Rules | None = None
+    options: SurveyOptions | None = None
 
 
 def find_cutouts(inputs: Locations, **settings: Any) -> list[CutoutFile]:
@@ -35,7 +34,7 @@ def find_cutouts(inputs: Locations, **settings: Any) -> list[CutoutFile]:
 
     The bands of one object, in separate files or HDUs, become one entry.
     """
-    sources, rules = gather_settings(inputs, **settings)
+    sources, options = gather_settings(inputs, **settings)
     stores = [place for place in sources.inputs if place.lower().endswith(".zarr")]
     stores = [place for place in stores if not re.search(r"[*?\[]", base_name(place))]
     listed = list_files([place for place in sources.inputs if place not in stores])
@@ -43,25 +42,25 @@ def find_cutouts(inputs: Locations, **settings: Any) -> list[CutoutFile]:
     listed = [file for file in listed if not _IN_ZARR.match(file.url)]
     arrays = [file.url for file in listed if ARRAY_SUFFIX.search(file.name)]
     others = [file for file in listed if not ARRAY_SUFFIX.search(file.name)]
-    groups, ignored = group_files(others, rules, sources.exclude)
+    groups, ignored = group_files(others, options, sources.exclude)
     found = []
     for group in groups:
-        tiles, unused = examine(group, rules, stacks=True)
+        tiles, unused = examine(group, options, stacks=True)
         found += [CutoutFile(tile, first_index=index) for index, tile in enumerate(tiles)]
         ignored += unused
-    found += [_stack_file(url, rules) for url in dict.fromkeys(arrays + stores)]
+    found += [_stack_file(url, options) for url in dict.fromkeys(arrays + stores)]
     if not found:
         raise nothing_to_read(sources.inputs, ignored)
     return found
 
 
-def _stack_file(url: str, user: Rules) -> CutoutFile:
+def _stack_file(url: str, user: SurveyOptions) -> CutoutFile:
     preset = preset_named(user.survey or GENERIC)
-    rules = user.over(preset)
-    with open_stack(url, rules) as stack:
+    options = user.over(preset)
+    with open_stack(url, options) as stack:
         count, band_count, height, width = map(stack.length, "nbyx")
-        labels = rules.bands or band_labels(stack.attributes) or (UNKNOWN,)
-        scale = rules.pixel_scale_arcsec or stack.attributes.get("pixel_scale_arcsec")
+        labels = options.bands or band_labels(stack.attributes) or (UNKNOWN,)
+        scale = options.pixel_scale_arcsec or stack.attributes.get("pixel_scale_arcsec")
     if len(labels) != band_count:
         raise InputError(
             f"{redact(url)}: its cutouts have {band_count} band(s). Name each, in order, with "
@@ -74,15 +73,15 @@ def _stack_file(url: str, user: Rules) -> CutoutFile:
         )
     images = [
         Image(
-            band=band_of_label(label, rules) or label,
-            band_source="--bands" if rules.bands else "attribute",
+            band=band_of_label(label, options) or label,
+            band_source="--bands" if options.bands else "attribute",
             plane=Plane(url=url, hdu=0, width=width, height=height, index=index),
             grid=plain_grid(width=width, height=height, pixel_scale_arcsec=float(scale)),
-            blank_value=rules.blank_value,
+            blank_value=options.blank_value,
         )
         for index, label in enumerate(labels)
     ]
     tile = Tile(
-        name=base_name(url), survey=preset.name, images=tuple(images), use_bands=rules.use_bands
+        name=base_name(url), survey=preset.name, images=tuple(images), use_bands=options.use_bands
     )
-    return CutoutFile(tile, count, rules=rules)
+    return CutoutFile(tile, count, options=options)

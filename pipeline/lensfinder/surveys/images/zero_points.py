@@ -4,8 +4,8 @@ import math
 import re
 from typing import Any
 
-from lensfinder.surveys.bands import family
-from lensfinder.surveys.rules import Rules
+from lensfinder.surveys.images.bands import family
+from lensfinder.surveys.options import SurveyOptions
 
 # These follow from the calibration of the pixels as they are, so they outrank the rest.
 _CALIBRATIONS = ("BUNIT", "FLUXMAG0", "PHOTFLAM")
@@ -18,33 +18,37 @@ _AGREEMENT_MAG = 0.05
 
 
 def zero_point(
-    header: dict[str, Any], band: str, pixel_scale_arcsec: float, user: Rules, rules: Rules
+    header: dict[str, Any],
+    band: str,
+    pixel_scale_arcsec: float,
+    user: SurveyOptions,
+    options: SurveyOptions,
 ) -> tuple[float | None, str]:
     """The zero point and its source, or None and the reason.
 
-    `user` holds the user's own settings, and `rules` those filled from the preset.
+    `user` holds the user's own settings, and `options` those filled from the preset.
     """
     if (stated := _stated(user, band)) is not None:
         return stated, "setting"
     found = {
         keyword: value
-        for keyword in rules.zero_point_keywords or _CALIBRATIONS + _KEYWORDS
+        for keyword in options.zero_point_keywords or _CALIBRATIONS + _KEYWORDS
         if (value := _from_keyword(header, keyword.upper(), pixel_scale_arcsec)) is not None
     }
     if not found:
-        stated = _stated(rules, band)
+        stated = _stated(options, band)
         return stated, "no keyword gives it" if stated is None else "preset"
     keyword, value = next(iter(found.items()))
-    trusted = rules.zero_point_keywords or keyword in _CALIBRATIONS
+    trusted = options.zero_point_keywords or keyword in _CALIBRATIONS
     if trusted or max(found.values()) - min(found.values()) <= _AGREEMENT_MAG:
         return value, keyword
     return None, "keywords disagree: " + ", ".join(f"{k} = {v:g}" for k, v in found.items())
 
 
-def _stated(rules: Rules, band: str) -> float | None:
-    if isinstance(rules.zero_point, dict):
-        return rules.zero_point.get(band, rules.zero_point.get(family(band)))
-    return rules.zero_point
+def _stated(options: SurveyOptions, band: str) -> float | None:
+    if isinstance(options.zero_point, dict):
+        return options.zero_point.get(band, options.zero_point.get(family(band)))
+    return options.zero_point
 
 
 def _from_keyword(header: dict[str, Any], keyword: str, pixel_scale_arcsec: float) -> float | None:

@@ -12,10 +12,10 @@ from lensfinder.execution.preparing import Prepared
 from lensfinder.storage.files import checksum, safe_name, to_parquet
 from lensfinder.storage.run import Run
 from lensfinder.storage.units import Counts, Receipt
-from lensfinder.surveys.catalogs import CatalogBatch, footprint, read_catalog
+from lensfinder.surveys.catalogs.matching import CatalogBatch, footprint, read_catalog
 
 
-class Listing:
+class CatalogPartition:
     """The division of a catalog, as far as it has come."""
 
     def __init__(self, run: Run, prepared: Prepared) -> None:

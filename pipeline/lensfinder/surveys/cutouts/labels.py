@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 
 from lensfinder.errors import InputError, redact
+from lensfinder.io.columns import ID_NAMES, as_floats, as_text, find_column
+from lensfinder.io.globbing import base_name
+from lensfinder.io.tables import read_table
 from lensfinder.storage.files import Location
-from lensfinder.surveys.columns import ID_NAMES, as_floats, as_text, find_column
-from lensfinder.surveys.names import base_name
-from lensfinder.surveys.tables import read_table
 from lensfinder_core.cutting import Floats
 
 _FILE_NAMES = ("file", "filename", "path")

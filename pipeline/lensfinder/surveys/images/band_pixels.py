@@ -9,8 +9,8 @@ from astropy.wcs import WCS
 from numpy.typing import ArrayLike, NDArray
 
 from lensfinder.errors import InputError, redact
-from lensfinder.surveys.pixels import physical, pieces
-from lensfinder.surveys.tiles import Box, Image, Mask, Noise
+from lensfinder.io.fits_pixels import physical, pieces
+from lensfinder.surveys.images.tiles import Box, Image, Mask, Noise
 from lensfinder_core.cutting import Floats, Pixels
 
 # Euclid marks missing pixels with an RMS of 1e16; no real RMS map spans this ratio.

@@ -1,0 +1,1 @@
+"""The user's catalogs of objects to score."""

@@ -1,0 +1,1 @@
+"""Ready-made cutouts, and the tables that label them."""

@@ -1,0 +1,1 @@
+"""From FITS files to tiles, and from tiles to pixels and stamps."""
