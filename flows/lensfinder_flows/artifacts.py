@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -17,7 +16,7 @@ from prefect.artifacts import (
     update_progress_artifact,
 )
 
-from lensfinder.errors import redact
+from lensfinder.errors import redact_values
 from lensfinder.execution.progress import Progress, Watcher
 from lensfinder.storage.rankings import stored_ranking
 from lensfinder.storage.run import Run
@@ -56,7 +55,7 @@ def progress_artifact() -> Iterator[Watcher]:
 
 def show_rows(key: str, rows: Iterable[dict[str, Any]], description: str) -> None:
     if shown := list(islice(rows, ROWS_SHOWN)):
-        table = json.loads(redact(json.dumps(shown)))
+        table = redact_values(shown)
         create_table_artifact(table, key=key, description=description)
 
 

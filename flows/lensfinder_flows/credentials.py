@@ -1,13 +1,12 @@
 """Keep passwords and signed queries out of the parameters that Prefect stores."""
 
-import json
 from collections.abc import Callable
 from typing import Annotated, Any, ParamSpec, TypeVar
 
 from prefect import Flow
 from pydantic import BeforeValidator, Field
 
-from lensfinder.errors import redact
+from lensfinder.errors import redact_values
 from lensfinder.execution.settings import as_text
 
 Parameters = ParamSpec("Parameters")
@@ -15,7 +14,7 @@ Result = TypeVar("Result")
 
 # A server stores the parameters of a deployment's run before any code of ours sees them. It checks
 # them against the flow's schema first, so there a URL that `redact` would change is refused.
-_HAS_CREDENTIALS = r"://[^/]*@|https?://[^?]*\?"
+_HAS_CREDENTIALS = r"://([^/]*|[^/:]*:[0-9]*[^/0-9].*)@|[Hh][Tt][Tt][Pp][Ss]?://[^?]*\?"
 Url = Annotated[
     str, BeforeValidator(as_text), Field(json_schema_extra={"not": {"pattern": _HAS_CREDENTIALS}})
 ]
@@ -25,7 +24,7 @@ class _RedactingFlow(Flow[Parameters, Result]):
     """Called from Python, it runs with the URLs as given and records them without credentials."""
 
     def serialize_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
-        return dict(json.loads(redact(json.dumps(super().serialize_parameters(parameters)))))
+        return dict(redact_values(super().serialize_parameters(parameters)))
 
     def with_options(self, **options: Any) -> Flow[Parameters, Result]:
         copy = super().with_options(**options)

@@ -16,11 +16,14 @@ def export_catalog(
     fpr: float | list[float] | str | None = None,
     all: bool = False,
     cutouts: Url | None = None,
+    overwrite: bool = False,
 ) -> Table:
     """Write a run's candidates in the format of the extension of `out`, as `lensfinder export`."""
 
     def export() -> Table:
-        table = lensfinder.export(run, out=out, fpr=fpr, all=all, cutouts=cutouts)
+        table = lensfinder.export(
+            run, out=out, fpr=fpr, all=all, cutouts=cutouts, overwrite=overwrite
+        )
         artifacts.show_table("exported", table, "The exported catalog")
         return table
 
@@ -36,6 +39,7 @@ def threshold_report(
     known: Url | None = None,
     prevalence: float = 1e-3,
     gallery: int = 24,
+    overwrite: bool = False,
 ) -> Table:
     """Write a run's report.html, as `lensfinder report`.
 
@@ -43,10 +47,17 @@ def threshold_report(
     """
 
     def report() -> Table:
-        thresholds = lensfinder.report(run, prevalence=prevalence, gallery=gallery)
+        thresholds = lensfinder.report(
+            run, prevalence=prevalence, gallery=gallery, overwrite=overwrite
+        )
         artifacts.show_thresholds(Run.open(run))
         return thresholds
 
     if any(option is not None for option in (fpr, null, top, known)):
-        run_stage("rank", lambda: lensfinder.rank(run, fpr=fpr, null=null, top=top, known=known))
+        run_stage(
+            "rank",
+            lambda: lensfinder.rank(
+                run, fpr=fpr, null=null, top=top, known=known, overwrite=overwrite
+            ),
+        )
     return run_stage("report", report)

@@ -35,6 +35,7 @@ def search_survey(
     device: Device = "auto",
     scheduler: Url | None = None,
     reading: dict[str, Any] | None = None,
+    overwrite: bool = False,
 ) -> Run:
     """Search survey images for lenses. Run it again to resume, or to take in new tiles.
 
@@ -48,7 +49,7 @@ def search_survey(
             settings = SearchSettings.checked(
                 inputs=inputs, out=out, model=model, catalog=catalog, survey=survey, until=until,
                 keep=keep, screen=screen, block_px=block_px, workers=workers, device=device,
-                scheduler=scheduler, reading=reading or {},
+                scheduler=scheduler, reading=reading or {}, overwrite=overwrite,
             )  # fmt: skip
             return stack.enter_context(open_search(settings, ranking))
 

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from prefect import State, Task, get_run_logger
 from prefect.cache_policies import NO_CACHE
 
-from lensfinder.errors import LensfinderError, TransientError, redact
+from lensfinder.errors import LensfinderError, TransientError, redact_text
 from lensfinder.faults import storage_faults
 
 Result = TypeVar("Result")
@@ -49,9 +49,9 @@ def _redacting_errors(work: Callable[[], Result]) -> Result:
         with storage_faults():
             return work()
     except LensfinderError as error:
-        failure = type(error)(redact(str(error)))
+        failure = type(error)(redact_text(str(error)))
     except Exception:  # noqa: BLE001
-        failure = LensfinderError(redact(traceback.format_exc()))
+        failure = LensfinderError(redact_text(traceback.format_exc()))
     raise failure
 
 
@@ -61,7 +61,7 @@ class _RunLog(logging.Handler):
         self._run_logger = get_run_logger()
 
     def emit(self, record: logging.LogRecord) -> None:
-        self._run_logger.log(record.levelno, redact(record.getMessage()))
+        self._run_logger.log(record.levelno, redact_text(record.getMessage()))
 
 
 @contextmanager

@@ -4,19 +4,53 @@ from __future__ import annotations
 
 import os
 import re
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
 
 if TYPE_CHECKING:
     from pydantic import ValidationError
 
-
-_USER_INFO = re.compile(r"(?<=://)[^/\s\"']*@")
-_QUERY = re.compile(r"(\bhttps?://[^\s\"'?]*)\?[^\s\"']*")
+_URL_START = re.compile(r"[A-Za-z][A-Za-z0-9+.-]{0,30}://")
 
 
-def redact(text: str | os.PathLike[str]) -> str:
-    """Remove passwords and signed queries from every URL in `text`."""
-    return _QUERY.sub(r"\1", _USER_INFO.sub("", os.fspath(text)))
+def redact(url: str | os.PathLike[str]) -> str:
+    """A path or URL without its user, its password and a web server's signed query."""
+    # fsspec chains URLs, as in zip://tile.fits::https://host/tiles.zip.
+    links = re.split(rf"::(?={_URL_START.pattern})", os.fspath(url))
+    return redact_text("::".join(_public(u) if _URL_START.match(u) else u for u in links))
+
+
+def redact_text(text: str) -> str:
+    """A message with every URL in it redacted. There a URL ends at the next space."""
+    return re.sub(rf"{_URL_START.pattern}\S*", _public_in_text, text)
+
+
+def redact_values(value: Any) -> Any:
+    """Lists and dictionaries, as JSON holds them, with every text in them redacted."""
+    if isinstance(value, dict):
+        return {key: redact_values(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [redact_values(item) for item in value]
+    return redact(value) if isinstance(value, str) else value
+
+
+def _public_in_text(found: re.Match[str]) -> str:
+    url = found[0].rstrip("\"'),.:;")
+    scheme, _, rest = _public(url).partition("://")
+    return f"{scheme}://{redact_text(rest)}{found[0][len(url) :]}"
+
+
+def _public(url: str) -> str:
+    scheme, _, rest = url.partition("://")
+    try:
+        parts = urlsplit(url)
+        _ = parts.port
+        user = parts.netloc.rpartition("@")[0]
+    except ValueError:
+        # No host: a password with a raw / ? # or bracket. It cannot work, but errors quote it.
+        user = rest.rpartition("@")[0]
+    rest = rest.split("@", user.count("@") + 1)[-1] if user else rest
+    return f"{scheme}://{rest.partition('?')[0] if scheme.lower() in ('http', 'https') else rest}"
 
 
 class LensfinderError(Exception):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from http import HTTPStatus
 
-from lensfinder.errors import InputError, LensfinderError, TransientError, redact
+from lensfinder.errors import InputError, LensfinderError, TransientError, redact_text
 
 _TRANSIENT_ERRNOS = (errno.EBUSY, errno.ESTALE, errno.ENETUNREACH, errno.EHOSTUNREACH)
 
@@ -71,7 +71,7 @@ def storage_faults() -> Iterator[None]:
 
 
 def _describe(error: BaseException) -> str:
-    return redact(str(error) or type(error).__name__)
+    return redact_text(str(error) or type(error).__name__)
 
 
 @contextmanager
@@ -83,4 +83,4 @@ def as_tile_error(tile: str) -> Iterator[None]:
         if _transient_cause(error):
             raise
         cause = error if isinstance(error, InputError) else f"{tile}: {error!r}"
-        raise TileError(redact(str(cause))) from error
+        raise TileError(redact_text(str(cause))) from error

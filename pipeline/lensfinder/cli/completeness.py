@@ -2,6 +2,7 @@ from typing import Annotated
 
 import typer
 
+from lensfinder.cli.options import Overwrite
 from lensfinder.cli.search import DeviceOption, SchedulerOption, WorkersOption
 from lensfinder.cli.simulate import Seed
 
@@ -19,15 +20,16 @@ def command(
     workers: WorkersOption = None,
     device: DeviceOption = "auto",
     scheduler: SchedulerOption = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Inject simulated lenses into the run's tiles, and count those that the search finds."""
     from lensfinder.operations.completeness import completeness
-    from lensfinder.reports.completeness import PLOT, TABLE
     from lensfinder.storage.files import Folder
+    from lensfinder.storage.run_outputs import COMPLETENESS_PLOT, COMPLETENESS_TABLE
 
     table = completeness(
         run, count=count, psf_fwhm=psf_fwhm, seed=seed, workers=workers, device=device,
-        scheduler=scheduler,
+        scheduler=scheduler, overwrite=overwrite,
     )  # fmt: skip
     for row in table[table["quantity"] == "all"]:
         print(
@@ -36,4 +38,5 @@ def command(
             f"(95% interval {row['completeness_low']:.1%} to {row['completeness_high']:.1%})"
         )
     folder = Folder(run)
-    print(f"Table: {folder}/{TABLE}\nPlot: {folder}/{PLOT}\nReport: {folder}/report.html")
+    print(f"Table: {folder}/{COMPLETENESS_TABLE}\nPlot: {folder}/{COMPLETENESS_PLOT}")
+    print(f"Report: {folder}/report.html")

@@ -2,6 +2,7 @@ from typing import Annotated, Any
 
 import typer
 
+from lensfinder.cli.options import Overwrite
 from lensfinder.cli.reading import SurveyOption, with_reading_options
 from lensfinder.cli.search import DeviceOption, ModelOption
 from lensfinder.errors import redact
@@ -27,6 +28,7 @@ def command(
     model: ModelOption = None,
     survey: SurveyOption = None,
     device: DeviceOption = "auto",
+    overwrite: Overwrite = False,
     **reading: Any,
 ) -> None:
     """Measure a model's scores and Einstein radii against known labels."""
@@ -34,8 +36,9 @@ def command(
     from lensfinder.reports.evaluation import summary
 
     table = evaluate(
-        files, out, labels=labels, model=model, survey=survey, device=device, **reading
-    )
+        files, out, labels=labels, model=model, survey=survey, device=device, overwrite=overwrite,
+        **reading,
+    )  # fmt: skip
     print(summary(table))
     if out is not None:
         print(f"Wrote {', '.join([METRICS, *table.meta['plots']])} to {redact(out)}.")

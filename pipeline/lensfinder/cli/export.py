@@ -2,6 +2,7 @@ from typing import Annotated
 
 import typer
 
+from lensfinder.cli.options import Overwrite
 from lensfinder.cli.rank import RunFolder
 
 
@@ -18,13 +19,15 @@ def command(
     cutouts: Annotated[
         str | None, typer.Option(metavar="DIR", help="Write a FITS and a PNG file for each row.")
     ] = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Write the candidates as a table, as DS9 regions or as cutouts."""
     from lensfinder.errors import InputError, redact
-    from lensfinder.operations.export import export_files
+    from lensfinder.operations.export import export_pieces
 
     if not (out or cutouts):
         raise InputError("There is nowhere to export to. Give --out TABLE, --cutouts DIR or both.")
-    count, meta = export_files(run, out=out, fpr=fpr, all=all, cutouts=cutouts)
+    rows: list[int] = []
+    meta = export_pieces(run, out, fpr, all, cutouts, overwrite, lambda p: rows.append(len(p)))
     places = " and ".join(redact(place) for place in (out, cutouts) if place)
-    print(f"Wrote {count:,} objects to {places} (null: {meta['NULL']}).")
+    print(f"Wrote {sum(rows):,} objects to {places} (null: {meta['NULL']}).")

@@ -5,9 +5,10 @@ from typing import Annotated, Any
 
 import typer
 
+from lensfinder.cli.options import Overwrite
 from lensfinder.cli.reading import CatalogOption, Inputs, SurveyOption, with_reading_options
 from lensfinder.cli.search import ModelOption
-from lensfinder.errors import InputError
+from lensfinder.errors import InputError, redact
 
 
 @with_reading_options
@@ -23,18 +24,20 @@ def command(
     limit: Annotated[
         int, typer.Option(min=0, help="Read the headers of this many tiles; 0 reads all.")
     ] = 100,
+    overwrite: Overwrite = False,
     **reading: Any,
 ) -> None:
     """Show how the files will be read, and estimate objects, disk and time."""
     from lensfinder.operations.inspect import inspect
 
     table = inspect(
-        inputs, model=model, catalog=catalog, survey=survey, write=write, limit=limit, **reading
-    )
+        inputs, model=model, catalog=catalog, survey=survey, write=write, limit=limit,
+        overwrite=overwrite, **reading,
+    )  # fmt: skip
     rows = [dict(zip(table.colnames, row, strict=True)) for row in table]
     print(*_tiles(rows), *_ignored(rows), *_totals(table.meta), sep="\n")
     if write:
-        print(f"Wrote {write}; give it to `lensfinder search` as its INPUT.")
+        print(f"Wrote {redact(write)}; give it to `lensfinder search` as its INPUT.")
     if refusals := dict.fromkeys(row["note"] for row in rows if row["use"] == "refused"):
         raise InputError("\n".join(refusals))
 

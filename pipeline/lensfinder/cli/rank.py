@@ -2,6 +2,8 @@ from typing import Annotated
 
 import typer
 
+from lensfinder.cli.options import Overwrite
+
 RunFolder = Annotated[str, typer.Argument(metavar="RUN", help="The folder that a search wrote.")]
 Fpr = Annotated[
     list[str] | None,
@@ -36,6 +38,7 @@ def command(
     match_arcsec: Annotated[
         float, typer.Option(help="How near a listed position an object must lie to match it.")
     ] = 2.0,
+    overwrite: Overwrite = False,
 ) -> None:
     """Choose the candidates again from stored scores."""
     from lensfinder.operations.rank import rank
@@ -45,7 +48,15 @@ def command(
     if more_rates and not fpr:
         raise typer.BadParameter(f"unexpected argument {more_rates[0]}; rates follow --fpr")
     rates = [*(fpr or []), *(more_rates or [])]
-    candidates = rank(run, fpr=rates, null=null, top=top, known=known, match_arcsec=match_arcsec)
+    candidates = rank(
+        run,
+        fpr=rates,
+        null=null,
+        top=top,
+        known=known,
+        match_arcsec=match_arcsec,
+        overwrite=overwrite,
+    )
     opened = Run.open(run)
     if ranking := stored_ranking(opened):
         print(*ranking.summary(), sep="\n")

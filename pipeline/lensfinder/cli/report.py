@@ -2,6 +2,7 @@ from typing import Annotated
 
 import typer
 
+from lensfinder.cli.options import Overwrite
 from lensfinder.cli.rank import RunFolder
 
 
@@ -12,12 +13,14 @@ def command(
     ] = 1e-3,
     gallery: Annotated[int, typer.Option(metavar="N", help="Candidates to picture.")] = 24,
     json: Annotated[bool, typer.Option("--json", help="Print the report's figures.")] = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Write the threshold report: one HTML file, and its figures as JSON."""
-    from lensfinder.operations.report import FIGURES, REPORT, report
+    from lensfinder.operations.report import report
     from lensfinder.storage.run import Run
+    from lensfinder.storage.run_outputs import FIGURES, REPORT
 
-    report(run, prevalence=prevalence, gallery=gallery)
+    report(run, prevalence=prevalence, gallery=gallery, overwrite=overwrite)
     folder = Run.open(run).folder
     if json:
         print(folder.read(FIGURES).decode(), end="")

@@ -2,6 +2,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from lensfinder.cli.options import Overwrite
 from lensfinder.cli.search import DeviceOption, SchedulerOption
 from lensfinder.cli.train import MembersAtOnce
 from lensfinder.errors import redact
@@ -37,6 +38,7 @@ def command(
     device: DeviceOption = "auto",
     workers: MembersAtOnce = None,
     scheduler: SchedulerOption = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Reproduce Table 3 of Schaefer et al. (2018). Run it again to resume."""
     from lensfinder.operations.reproduce import PAGE, reproduce
@@ -45,6 +47,6 @@ def command(
         out, space=space, ground=ground, space_test=space_test, ground_test=ground_test,
         space_sample=space_sample, ground_sample=ground_sample, count=count, recipe=recipe,
         epochs=epochs, passes=passes, members=members, single=single, only=only, seed=seed,
-        device=device, workers=workers, scheduler=scheduler,
+        device=device, workers=workers, scheduler=scheduler, overwrite=overwrite,
     )  # fmt: skip
     print(f"{table.meta['markdown']}\nWrote {redact(out)}/{PAGE}.")

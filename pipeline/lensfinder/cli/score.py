@@ -2,6 +2,7 @@ from typing import Annotated, Any
 
 import typer
 
+from lensfinder.cli.options import Overwrite
 from lensfinder.cli.reading import SurveyOption, with_reading_options
 from lensfinder.cli.search import DeviceOption, ModelOption
 from lensfinder.errors import redact
@@ -16,10 +17,13 @@ def command(
     model: ModelOption = None,
     survey: SurveyOption = None,
     device: DeviceOption = "auto",
+    overwrite: Overwrite = False,
     **reading: Any,
 ) -> None:
     """Score ready-made cutouts, and measure their Einstein radii."""
     from lensfinder.operations.score import score
 
-    table = score(files, out, model=model, survey=survey, device=device, **reading)
+    table = score(
+        files, out, model=model, survey=survey, device=device, overwrite=overwrite, **reading
+    )
     print(f"Scores of {len(table):,} objects are in {redact(out)}")

@@ -2,6 +2,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from lensfinder.cli.options import Overwrite
 from lensfinder.cli.rank import Fpr, Known, Null, Top
 from lensfinder.cli.reading import CatalogOption, Inputs, SurveyOption, with_reading_options
 from lensfinder.cli.status import describe
@@ -65,6 +66,7 @@ def command(
     workers: WorkersOption = None,
     device: DeviceOption = "auto",
     scheduler: SchedulerOption = None,
+    overwrite: Overwrite = False,
     **reading: Any,
 ) -> None:
     """Search survey images for lenses. Run it again to resume."""
@@ -73,7 +75,7 @@ def command(
     run = search(
         inputs, out, model=model, catalog=catalog, survey=survey, fpr=fpr, null=null, top=top,
         known=known, until=until, keep=keep, screen=screen, block_px=block_px, workers=workers,
-        device=device, scheduler=scheduler, **reading,
+        device=device, scheduler=scheduler, overwrite=overwrite, **reading,
     )  # fmt: skip
     from lensfinder.storage.rankings import CANDIDATES, stored_ranking
 

@@ -2,6 +2,8 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from lensfinder.cli.options import Overwrite
+
 Seed = Annotated[int, typer.Option(help="No seed repeats what a shipped model was trained on.")]
 
 
@@ -47,6 +49,7 @@ def command(
     noise_correlation: Annotated[
         float | None, _survey("The sigma, in pixels, that smooths the noise. Default: 0.4.")
     ] = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Simulate labelled stamps or a mock survey."""
     from lensfinder.operations.simulate import simulate
@@ -56,7 +59,7 @@ def command(
         out, kind=kind, instrument=instrument, bands=bands, population=population,
         lens_fraction=lens_fraction, psf_fwhm=psf_fwhm, depth=depth, seed=seed, count=count,
         tiles=tiles, tile_px=tile_px, overlap_px=overlap_px, psf_axis_ratio=psf_axis_ratio,
-        noise_correlation=noise_correlation,
+        noise_correlation=noise_correlation, overwrite=overwrite,
     )  # fmt: skip
     print(f"{len(truth):,} labelled objects, {truth['is_lens'].sum():,} of them lenses.")
     if kind == "stamps":

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import json
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from lensfinder.errors import InputError, redact
+from lensfinder.errors import InputError, redact_values
 from lensfinder.execution.layout import TileLayout
 from lensfinder.execution.tasks import Unit
 from lensfinder.faults import TileError, as_tile_error
@@ -119,9 +120,11 @@ class GroupPlan:
             )
             for layout in self.layouts
         ]
-        tiles += [TileRecord(name=name, error=error) for name, error in self.errors.items()]
+        urls = self.group.urls
+        tiles += [TileRecord(name=name, error=why, urls=urls) for name, why in self.errors.items()]
         record = GroupRecord(fingerprint=self.fingerprint, tiles=tuple(tiles))
-        run.write(f"tiles/{safe_name(self.group.name)}.json", redact(record.model_dump_json()))
+        public = redact_values(record.model_dump(mode="json"))
+        run.write(f"tiles/{safe_name(self.group.name)}.json", json.dumps(public))
 
 
 def bands_for(tile: Tile, manifest: Manifest) -> BandChoice:

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import json
 import platform
 from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any
 
-from lensfinder.errors import InputError, redact
+from lensfinder.errors import InputError, redact, redact_values
 from lensfinder.execution.models import Model
 from lensfinder.execution.planning import Planner, bands_for, describe_choice, first_usable
 from lensfinder.execution.settings import SearchSettings
@@ -134,8 +133,8 @@ def _recorded(settings: SearchSettings, ranking: RankSettings, survey: Survey) -
     """The settings as they were resolved, without credentials."""
     resolved = {
         "inputs": survey.sources.inputs,
-        "catalog": ", ".join(survey.sources.catalog) or None,
+        "catalog": ", ".join(map(redact, survey.sources.catalog)) or None,
         "reading": survey.options.model_dump(mode="json", exclude_none=True),
     }
     everything = settings.model_dump(mode="json") | ranking.model_dump(mode="json") | resolved
-    return dict(json.loads(redact(json.dumps(everything))))
+    return dict(redact_values(everything))

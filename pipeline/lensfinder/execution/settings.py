@@ -38,3 +38,4 @@ class SearchSettings(Options):
     workers: int | None = Field(default=None, ge=1, le=MAX_WORKERS)
     device: Device = "auto"
     scheduler: str | None = None
+    overwrite: bool = Field(default=False, exclude=True)

@@ -15,7 +15,7 @@ from lensfinder.execution.catalog_partition import CatalogPartition
 from lensfinder.execution.clusters import open_runner
 from lensfinder.execution.overlaps import merge_overlaps
 from lensfinder.execution.planning import GroupPlan, in_tasks
-from lensfinder.execution.preflight import require_own_folder, require_room
+from lensfinder.execution.preflight import require_room
 from lensfinder.execution.preparing import Prepared, prepare
 from lensfinder.execution.progress import Progress, Watcher
 from lensfinder.execution.runners import Kind, Runner, batched, map_batches
@@ -25,6 +25,7 @@ from lensfinder.faults import storage_faults
 from lensfinder.storage.lock import Lease, locked
 from lensfinder.storage.rankings import RankSettings
 from lensfinder.storage.run import Run
+from lensfinder.storage.run_outputs import check_search_folder
 from lensfinder.surveys import FileGroup
 
 if TYPE_CHECKING:
@@ -44,7 +45,9 @@ def open_search(
     with storage_faults(), ExitStack() as stack:
         prepared = prepare(settings, ranking)
         folder = prepared.job.run
-        require_own_folder(folder)
+        inputs = [*prepared.survey.catalogs, ranking.known, ranking.null]
+        inputs += [url for group in prepared.survey.groups for url in group.urls]
+        check_search_folder(folder, inputs, ranks=prepared.job.score, overwrite=settings.overwrite)
         lease = stack.enter_context(locked(folder))
         if not prepared.survey.catalogs:
             require_room(folder, prepared.disk_bytes())
@@ -64,7 +67,8 @@ def open_search(
         )
         for note in prepared.record.notes:
             log.info("%s", note)
-        yield Search(prepared, ranking, Run(folder, prepared.record).save(), runner, lease)
+        run = Run(folder, prepared.record).save()
+        yield Search(prepared, ranking, run, runner, lease, settings.overwrite)
 
 
 @dataclass
@@ -76,6 +80,7 @@ class Search:
     run: Run
     runner: Runner
     lease: Lease
+    overwrite: bool
 
     def score(self, watch: Watcher = lambda _: None) -> None:
         """Find, cut and score the objects of every tile that is not done."""
@@ -103,13 +108,13 @@ class Search:
         from lensfinder.operations.rank import rank_run
 
         with storage_faults():
-            rank_run(self.run, self.ranking, self.runner)
+            rank_run(self.run, self.ranking, self.runner, overwrite=self.overwrite)
 
     def report(self) -> None:
         from lensfinder.operations.report import report
 
         with storage_faults():
-            report(self.run)
+            report(self.run, overwrite=self.overwrite)
 
     def _units(self, progress: Progress) -> Iterator[Unit]:
         """Lazily, so that scoring starts while later headers are still unread."""

@@ -27,6 +27,7 @@ from lensfinder.storage.injections import write_injections
 from lensfinder.storage.lock import locked
 from lensfinder.storage.rankings import read_selection
 from lensfinder.storage.run import Run
+from lensfinder.storage.run_outputs import REPORT_FILES, run_outputs
 from lensfinder_core.sim.injection import UNSEEN_SEED
 
 if TYPE_CHECKING:
@@ -56,6 +57,7 @@ def completeness(
     device: Device = "auto",
     scheduler: str | None = None,
     client: Client | None = None,
+    overwrite: bool = False,
 ) -> Table:
     """Inject lenses into the run's tiles, in memory, and return the share found at each threshold.
 
@@ -69,6 +71,8 @@ def completeness(
     run = Run.open(run)
     with storage_faults(), locked(run.folder):
         read_selection(run)
+        outputs = run_outputs(run.folder, overwrite)
+        outputs.check(REPORT_FILES)
         model = Model.of(run.model_location(), device=device, screen=run.record.screened)
         test = Injection(model, run.record.listed is not None, seed, psf_fwhm)
         patches = list(plan_patches(run, count, seed))
@@ -82,8 +86,8 @@ def completeness(
             lenses = _inject_all(runner, patches, test)
         _log_conditions(lenses)
         write_injections(run, lenses)
-        table = write_completeness(run)
-        report(run)
+        table = write_completeness(run, outputs)
+        report(run, overwrite=overwrite)
         return table
 
 

@@ -9,12 +9,12 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from lensfinder.errors import InputError
-from lensfinder.execution.preflight import require_own_folder
 from lensfinder.operations.search import search
 from lensfinder.operations.simulate import simulate
 from lensfinder.storage.files import Folder, Location
 from lensfinder.storage.records import RUN_RECORD
 from lensfinder.storage.run import Run
+from lensfinder.storage.run_outputs import check_search_folder
 from lensfinder_core.sim.injection import reach_arcsec
 from lensfinder_core.sky import ARCSEC, vectors
 
@@ -30,13 +30,20 @@ TILE_PX = 1750
 log = logging.getLogger(__name__)
 
 
-def demo(out: Location, *, seed: int = 0, tiles: int = 4, model: Location | None = None) -> Run:
+def demo(
+    out: Location,
+    *,
+    seed: int = 0,
+    tiles: int = 4,
+    model: Location | None = None,
+    overwrite: bool = False,
+) -> Run:
     """Simulate a survey into `out/survey` and search it, making `out` a run."""
     folder = Folder(out)
-    require_own_folder(folder)
-    images = folder / f"{SURVEY}/tiles"
-    if folder.exists(RUN_RECORD) and not _is_demo(Run.open(out)):
+    check_search_folder(folder, (), ranks=True, overwrite=overwrite)
+    if folder.exists(RUN_RECORD) and not (overwrite or _is_demo(Run.open(out))):
         raise InputError(f"{folder} holds the search of another survey. Give --out a new folder.")
+    images = folder / f"{SURVEY}/tiles"
     log.info("Simulating a survey in g, r and i.")
     simulate(
         (folder / SURVEY).url,
@@ -46,8 +53,9 @@ def demo(out: Location, *, seed: int = 0, tiles: int = 4, model: Location | None
         seed=seed,
         tiles=tiles,
         tile_px=TILE_PX,
+        overwrite=overwrite,
     )
-    return search(images.url, out, model=model, keep="candidates")
+    return search(images.url, out, model=model, keep="candidates", overwrite=overwrite)
 
 
 def _is_demo(run: Run) -> bool:

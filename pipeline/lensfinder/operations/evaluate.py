@@ -18,8 +18,9 @@ from lensfinder.reports.evaluation import Row, committee_rows, embed_both_domain
 from lensfinder.reports.radii import Sample, plot_radii
 from lensfinder.reports.roc import plot_roc
 from lensfinder.storage.bundles import canonical
-from lensfinder.storage.files import Folder, Location, absolute
+from lensfinder.storage.files import Location
 from lensfinder.storage.formats import write_table
+from lensfinder.storage.outputs import Outputs
 from lensfinder.surveys import choose_model
 from lensfinder.surveys.cutouts.files import CutoutFile
 from lensfinder.surveys.cutouts.reading import read_cutouts
@@ -41,16 +42,20 @@ def evaluate(
     model: Location | None = None,
     survey: Location | None = None,
     device: Device = "auto",
+    overwrite: bool = False,
     **reading: Unpack[Reading],
 ) -> Table:
     """A row for each figure: the committee's if both classes are labelled, the radii's if known.
 
     `files` are cutouts as `score` takes them. `out` is a folder for the table and the plots.
+    `overwrite` replaces those that `evaluate` did not write, or that were edited since.
     """
     given = LabelledCutouts.find(files, labels, survey=survey, **reading)
     known = given.labels
-    if out is not None and known.source == redact(f"{absolute(out)}/{METRICS}"):
-        raise InputError(f"{known.source} holds the labels. Give --out another folder.")
+    if out is not None:
+        outputs = Outputs.into(out, "evaluate", overwrite=overwrite)
+        inputs = [known.source, *(url for cutout in given.files for url in cutout.urls())]
+        outputs.check([METRICS, ROC_PLOT, RADII_PLOT], inputs)
     model = model or _one_model(given.files)
     scorer = Model.of(canonical(model), device=device, exact=len(known.is_lens) <= EXACT_CUTOUTS)
     logits, estimate, sigma = _measure(given, scorer)
@@ -74,7 +79,7 @@ def evaluate(
             "some of each, or Einstein radii and a model that measures them."
         )
     if out is not None:
-        _write(Folder(out), rows, plots)
+        _write(outputs, rows, plots)
     return Table(rows=rows, names=Row._fields, meta={"model": redact(model), "plots": list(plots)})
 
 
@@ -114,7 +119,10 @@ def _one_model(cutouts: list[CutoutFile]) -> str:
     return chosen.pop()
 
 
-def _write(folder: Folder, rows: list[Row], plots: dict[str, bytes]) -> None:
-    write_table(f"{folder.url}/{METRICS}", pa.Table.from_pylist([row._asdict() for row in rows]))
-    for name, plot in plots.items():
-        folder.write(name, plot)
+def _write(outputs: Outputs, rows: list[Row], plots: dict[str, bytes]) -> None:
+    write_table(outputs, METRICS, [pa.Table.from_pylist([row._asdict() for row in rows])], {})
+    for name in (ROC_PLOT, RADII_PLOT):
+        if name in plots:
+            outputs.write(name, plots[name])
+        elif outputs.has_record(name):
+            outputs.remove(name)

@@ -3,37 +3,40 @@
 from __future__ import annotations
 
 import itertools
-import json
-from collections.abc import Iterator, Sequence
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from lensfinder.errors import InputError, redact
+from lensfinder.errors import InputError
 from lensfinder.execution.radii import fill_radii, stored_radii, unit_radii
 from lensfinder.faults import storage_faults
 from lensfinder.selection.ordering import COLUMNS, no_objects
 from lensfinder.selection.selecting import select, select_all
 from lensfinder.storage.catalogs import catalog, provenance, to_astropy
-from lensfinder.storage.files import Folder, Location, absolute
-from lensfinder.storage.formats import check_extension, write_pieces, write_table
+from lensfinder.storage.files import Location, fingerprint
+from lensfinder.storage.formats import check_extension, write_table
 from lensfinder.storage.lock import locked
+from lensfinder.storage.outputs import Outputs
+from lensfinder.storage.paths import real_folder, split
 from lensfinder.storage.rankings import (
-    CANDIDATES,
     RankSettings,
     Selection,
     read_selection,
     stored_ranking,
 )
 from lensfinder.storage.run import Run
+from lensfinder.storage.run_outputs import RUN_NAMES, run_inputs
 
 if TYPE_CHECKING:
     from astropy.table import Table
 
 Rates = float | str | Sequence[float | str] | None
-RUN_OWNS = (CANDIDATES, "units/", "ranking/", "completeness/", "grades/")
 
 
+@storage_faults()
 def export(
     run: Run | Location,
     *,
@@ -41,52 +44,68 @@ def export(
     fpr: Rates = None,
     all: bool = False,
     cutouts: Location | None = None,
+    overwrite: bool = False,
 ) -> Table:
     """Return a catalog with today's grades, and write it to `out` in the format of its extension.
 
     It holds the run's candidates, or those at the rate `fpr`, or `all` scored objects. The run's
     own ranking stays as it is. `cutouts` is a folder for a FITS and a PNG file of each row.
+    `overwrite` replaces files that were not exported from this run, or were edited since.
     """
-    with storage_faults():
-        meta, pieces = _catalog(run, out, fpr, all, cutouts)
-        table = pa.concat_tables(pieces)
-        if out is not None:
-            write_table(out, table, meta)
-        return to_astropy(table, meta)
+    pieces: list[pa.Table] = []
+    meta = export_pieces(run, out, fpr, all, cutouts, overwrite, pieces.append)
+    return to_astropy(pa.concat_tables(pieces), meta)
 
 
-@storage_faults()
-def export_files(
-    run: Location, *, out: Location | None, fpr: Rates, all: bool, cutouts: Location | None
-) -> tuple[int, dict[str, Any]]:
-    """`export` for a table too long to return. Gives the number of rows and their provenance."""
-    meta, pieces = _catalog(run, out, fpr, all, cutouts)
-    return sum(map(len, pieces)) if out is None else write_pieces(out, pieces, meta), meta
-
-
-def _catalog(
-    run: Run | Location, out: Location | None, fpr: Rates, all: bool, cutouts: Location | None
-) -> tuple[dict[str, Any], Iterator[pa.Table]]:
-    """The provenance and the catalog in pieces. Each piece's cutouts are written as it is taken."""
+def export_pieces(
+    run: Run | Location,
+    out: Location | None,
+    fpr: Rates,
+    all: bool,
+    cutouts: Location | None,
+    overwrite: bool,
+    take: Callable[[pa.Table], object],
+) -> dict[str, Any]:
+    """`export` for a table of any length: `take` gets its pieces. Returns its provenance."""
     rates = RankSettings.checked(fpr=fpr).fpr
     if rates and all:
         raise InputError("--fpr and --all choose different rows. Give one of them.")
-    opened = Run.open(run)
+    run = Run.open(run)
     if out is not None:
         check_extension(out, regions=True)
-        _refuse_to_replace(opened, out)
-    selections = _selections(opened, rates, everything=all)
+        folder, name = split(out)
+        table_file = _outputs(run, folder, [name], overwrite)
+    selections = _selections(run, rates, everything=all)
     first = next(selections)
+    if cutouts is not None:
+        from lensfinder.reports.cutouts import cutout_names, write_cutouts
+
+        names = cutout_names(run.scored(["id"]) if all else [first.rows])
+        pictures = _outputs(run, cutouts, names, overwrite)
 
     def piece(selection: Selection) -> pa.Table:
-        table = catalog(opened, selection.rows)
+        take(table := catalog(run, selection.rows))
         if cutouts is not None:
-            from lensfinder.reports.cutouts import write_cutouts
-
-            write_cutouts(opened, selection.rows, table, Folder(cutouts))
+            write_cutouts(run, selection.rows, table, pictures)
         return table
 
-    return provenance(opened, first), map(piece, itertools.chain([first], selections))
+    meta, pieces = provenance(run, first), map(piece, itertools.chain([first], selections))
+    if out is None:
+        deque(pieces, maxlen=0)
+    else:
+        write_table(table_file, name, pieces, meta)
+    return meta
+
+
+def _outputs(run: Run, folder: Location, names: Iterable[str], overwrite: bool) -> Outputs:
+    """Checked. The run is known by the way to it, so that a project may be moved as a whole."""
+    target, source = real_folder(folder), real_folder(run.folder.url)
+    local = target.is_local and source.is_local
+    way = os.path.relpath(source.path, target.path) if local else str(source)
+    outputs = Outputs(target, f"export {fingerprint(way)}", overwrite)
+    own = (f"{source.url}/{name}" for name in RUN_NAMES)
+    outputs.check(names, itertools.chain(own, run_inputs(run)))
+    return outputs
 
 
 def _selections(
@@ -114,14 +133,3 @@ def _scored_with_radii(run: Run) -> Iterator[pa.Table]:
         yield unit_radii(run, objects)
     if objects is None:
         yield stored_radii(run, no_objects())
-
-
-def _refuse_to_replace(run: Run, out: Location) -> None:
-    target = absolute(out)
-    if target.startswith(tuple(f"{run.folder.url}/{name}" for name in RUN_OWNS)):
-        raise InputError(f"{redact(out)} is one of the run's own files. Choose another --out.")
-    ranking = stored_ranking(run)
-    inputs = [run.record.settings, ranking.settings.model_dump() if ranking else None]
-    inputs += [tile.layout for tile in run.tile_records()]
-    if json.dumps(redact(target)) in json.dumps(inputs):
-        raise InputError(f"{redact(out)} is an input of this run. Choose another --out.")

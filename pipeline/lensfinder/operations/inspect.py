@@ -12,9 +12,10 @@ from astropy.table import Table
 from lensfinder import surveys
 from lensfinder.errors import InputError, redact
 from lensfinder.execution.planning import bands_for
-from lensfinder.io.globbing import Locations, base_name
+from lensfinder.io.globbing import Locations, as_list, base_name
 from lensfinder.storage.bundles import load_bundle
-from lensfinder.storage.files import Location, absolute, resolve, write_file
+from lensfinder.storage.files import Location, absolute
+from lensfinder.storage.outputs import Outputs
 from lensfinder.surveys.images.headers import examine
 from lensfinder.surveys.images.tiles import Image, Plane
 from lensfinder.surveys.options import Reading
@@ -37,15 +38,22 @@ def inspect(
     survey: Location | None = None,
     write: Location | None = None,
     limit: int = 100,
+    overwrite: bool = False,
     **reading: Unpack[Reading],
 ) -> Table:
     """A row for each image, noise map and mask, and for all that is ignored or refused.
 
     `use` says which it is, and `note` why. `meta` holds the estimates `objects`, `disk_bytes`,
     `core_seconds` and `area_deg2`, scaled up if `limit` (0 for none) left tiles unread.
-    `write` saves the settings as a commented survey.toml.
+    `write` saves the settings as a commented survey.toml, and `overwrite` lets it replace one
+    that was edited.
     """
     found = surveys.load_survey(inputs, survey=survey, catalog=catalog, **reading)
+    if write is not None:
+        outputs, name = Outputs.beside(write, "inspect", overwrite=overwrite)
+        if not name.lower().endswith(".toml"):
+            raise InputError(f"{redact(write)}: give --write a name that ends in .toml.")
+        outputs.check([name], [*as_list(inputs), survey])
     groups = found.groups[:limit] if limit > 0 else found.groups
     findings = _Findings(os.fspath(model) if model else None)
     for group in groups:
@@ -56,7 +64,7 @@ def inspect(
     table.meta.update(findings.totals(found, len(found.groups) / len(groups)))
     table.meta.update(groups=len(found.groups), groups_read=len(groups))
     if write is not None:
-        _write(absolute(write), found, table)
+        outputs.write(name, _settings_text(absolute(write), found, table))
     return table
 
 
@@ -151,10 +159,7 @@ def _image_facts(image: Image) -> dict[str, Any]:
     return facts
 
 
-def _write(url: str, survey: surveys.Survey, table: Table) -> None:
-    fs, path = resolve(url)
-    if not url.lower().endswith(".toml") or fs.exists(path):
-        raise InputError(f"{redact(url)}: give --write the name of a new file that ends in .toml.")
+def _settings_text(url: str, survey: surveys.Survey, table: Table) -> str:
     names = set(table["survey"]) - {""}
     preset = preset_named(names.pop() if len(names) == 1 else GENERIC)
     comments = [
@@ -167,7 +172,6 @@ def _write(url: str, survey: surveys.Survey, table: Table) -> None:
         key: ["." if p == folder else p.removeprefix(f"{folder}/") for p in places]
         for key, places in (("inputs", survey.sources.inputs), ("catalog", survey.sources.catalog))
     }
-    text = survey_file_text(
+    return survey_file_text(
         survey.sources.model_copy(update=relative), survey.options, preset, comments
     )
-    write_file(url, text.encode())

@@ -9,26 +9,34 @@ import numpy as np
 
 from lensfinder.errors import InputError
 from lensfinder.faults import storage_faults
-from lensfinder.reports.completeness import PLOT, TABLE, write_completeness
+from lensfinder.reports.completeness import write_completeness
 from lensfinder.reports.figures import figures
 from lensfinder.storage.files import Location
 from lensfinder.storage.rankings import read_selection
 from lensfinder.storage.run import Run
+from lensfinder.storage.run_outputs import (
+    COMPLETENESS_PLOT,
+    COMPLETENESS_TABLE,
+    FIGURES,
+    REPORT,
+    REPORT_FILES,
+    run_outputs,
+)
 
 if TYPE_CHECKING:
     from astropy.table import Table
 
-REPORT = "report.html"
-FIGURES = "report.json"
 LARGEST_GALLERY = 1000
 
 
 @storage_faults()
-def report(run: Run | Location, *, prevalence: float = 1e-3, gallery: int = 24) -> Table:
+def report(
+    run: Run | Location, *, prevalence: float = 1e-3, gallery: int = 24, overwrite: bool = False
+) -> Table:
     """Write `report.html` and `report.json` into the run, and return the table of thresholds.
 
     `prevalence` is the share of objects taken to be lenses, for the expected purity. `gallery` is
-    the number of candidates pictured.
+    the number of candidates pictured. `overwrite` replaces a report that was edited.
     """
     from astropy.table import Table
 
@@ -42,16 +50,17 @@ def report(run: Run | Location, *, prevalence: float = 1e-3, gallery: int = 24) 
             "For more pictures, use `lensfinder export --cutouts`."
         )
     run = Run.open(run)
-    selection = read_selection(run)
+    selection, outputs = read_selection(run), run_outputs(run.folder, overwrite)
+    outputs.check(REPORT_FILES)
     numbers = figures(run, selection, prevalence)
     page = render(run, numbers, selection.rows, gallery)
-    run.folder.write(FIGURES, json.dumps(numbers, indent=1, allow_nan=False) + "\n")
-    run.folder.write(REPORT, page)
+    outputs.write(FIGURES, json.dumps(numbers, indent=1, allow_nan=False) + "\n")
+    outputs.write(REPORT, page)
     if numbers["completeness"]:
-        write_completeness(run)
+        write_completeness(run, outputs)
     else:
-        for outdated in (PLOT, TABLE):
-            run.folder.remove(outdated)
+        for outdated in (COMPLETENESS_PLOT, COMPLETENESS_TABLE):
+            outputs.remove(outdated)
     rows = [
         {key: np.nan if value is None else value for key, value in row.items()}
         for row in numbers["thresholds"]

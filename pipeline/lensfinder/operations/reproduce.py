@@ -14,11 +14,12 @@ from lensfinder.execution.clusters import Device, resolve_device
 from lensfinder.faults import storage_faults
 from lensfinder.operations.train import train
 from lensfinder.reproduction import page, results
-from lensfinder.reproduction.plan import ROWS, Plan, Selection
+from lensfinder.reproduction.plan import RECORD, ROWS, Plan, Selection
 from lensfinder.storage.bundles import load_bundle
 from lensfinder.storage.files import Folder, Location, absolute, fingerprint
 from lensfinder.storage.formats import write_table
 from lensfinder.storage.labelled import LabelledSet
+from lensfinder.storage.outputs import Outputs
 from lensfinder.training import origins
 from lensfinder.training.member import split
 from lensfinder_core.members.batches import Rows
@@ -54,6 +55,7 @@ def reproduce(
     workers: int | None = None,
     scheduler: str | None = None,
     client: Client | None = None,
+    overwrite: bool = False,
 ) -> Table:
     """Train and test each committee, and return the rows that `out` now holds.
 
@@ -68,10 +70,13 @@ def reproduce(
     chosen = Selection.checked(
         members=members, single=single or (), only=ROWS if only is None else only
     )
-    samples, folder = {"space": space_sample, "ground": ground_sample}, Folder(out)
+    outputs = Outputs.into(out, "reproduce", overwrite=overwrite)
+    samples, folder = {"space": space_sample, "ground": ground_sample}, outputs.folder
     entries = chosen.entries(plan)
     sources = {d: _origins(plan, d, samples[d]) for d in dict.fromkeys(e.data for e in entries)}
-    plan.claim(folder)
+    inputs = [*sets.values(), *samples.values()]
+    outputs.claim(RECORD, plan.record(), [PAGE, TABLE, "models/", "scores/", "stamps/"], inputs)
+    outputs.check([PAGE, TABLE], inputs)
     for entry in entries:
         log.info("Row %s.", entry.name)
         model = (folder / "models" / entry.name).url
@@ -83,8 +88,8 @@ def reproduce(
         )  # fmt: skip
         here = "cpu" if device == "cpu" else resolve_device("auto")
         results.examine(entry, load_bundle(model), tests, folder / "scores", here)
-        _publish(folder, plan)
-    return _publish(folder, plan)
+        _publish(outputs, plan)
+    return _publish(outputs, plan)
 
 
 def _origins(plan: Plan, data: str, sample: Location | None) -> dict[str, origins.Origin]:
@@ -110,9 +115,9 @@ def _open(
     return learnt, validation | {key: (each, np.arange(len(each))) for key, each in sets.items()}
 
 
-def _publish(folder: Folder, plan: Plan) -> Table:
-    rows = page.table_rows(results.read_results(folder / "scores"))
+def _publish(outputs: Outputs, plan: Plan) -> Table:
+    rows = page.table_rows(results.read_results(outputs.folder / "scores"))
     text = page.markdown(rows, plan)
-    folder.write(PAGE, text)
-    write_table(f"{folder.url}/{TABLE}", pa.Table.from_pylist(rows))
+    outputs.write(PAGE, text)
+    write_table(outputs, TABLE, [pa.Table.from_pylist(rows)], {})
     return Table(rows, meta={"markdown": text})

@@ -20,8 +20,9 @@ from lensfinder.execution.tables import spread
 from lensfinder.io.globbing import Locations
 from lensfinder.storage.bundles import Manifest, canonical
 from lensfinder.storage.catalogs import to_astropy, without_nulls
-from lensfinder.storage.files import Location, absolute
+from lensfinder.storage.files import Location
 from lensfinder.storage.formats import check_extension, write_table
+from lensfinder.storage.outputs import Outputs
 from lensfinder.surveys import choose_model
 from lensfinder.surveys.cutouts.files import CutoutFile, find_cutouts
 from lensfinder.surveys.cutouts.reading import read_cutouts
@@ -41,19 +42,20 @@ def score(
     model: Location | None = None,
     survey: Location | None = None,
     device: Device = "auto",
+    overwrite: bool = False,
     **reading: Unpack[Reading],
 ) -> Table:
     """A row for each object in `files` (FITS, npy, HDF5 or Zarr), also written to `out` if given.
 
     Without `model`, each cutout gets the shipped model that suits it, named in `model`.
+    `overwrite` replaces a file that `score` did not write, or that was edited since.
     """
     if out is not None:
         check_extension(out)
     cutouts = find_cutouts(files, survey=survey, **reading)
-    if out is not None and any(
-        image.plane.url == absolute(out) for cutout in cutouts for image in cutout.tile.images
-    ):
-        raise InputError(f"{redact(out)} is one of the cutouts. Give --out another name.")
+    if out is not None:
+        outputs, name = Outputs.beside(out, "score", overwrite=overwrite)
+        outputs.check([name], (url for cutout in cutouts for url in cutout.urls()))
     exact = sum(cutout.count for cutout in cutouts) <= EXACT_CUTOUTS
     parts: list[pa.Table] = []
     notes: dict[str, None] = {}
@@ -76,7 +78,7 @@ def score(
         log.warning("%d cutouts have no measurable noise and no score, as in %s.", blank, first)
     meta = {"VERSION": version("lensfinder")}
     if out is not None:
-        write_table(out, table, meta)
+        write_table(outputs, name, [table], meta)
     return to_astropy(without_nulls(table), meta)
 
 

@@ -44,6 +44,7 @@ def search(
     device: Device = "auto",
     scheduler: str | None = None,
     client: Client | None = None,
+    overwrite: bool = False,
     **reading: Unpack[Reading],
 ) -> Run:
     """Search `inputs` (files, folders, globs, URLs or a survey.toml) and write the run `out`.
@@ -56,7 +57,7 @@ def search(
     options = {
         "inputs": inputs, "out": out, "model": model, "catalog": catalog, "survey": survey,
         "reading": reading, "until": until, "keep": keep, "screen": screen, "block_px": block_px,
-        "workers": workers, "device": device, "scheduler": scheduler,
+        "workers": workers, "device": device, "scheduler": scheduler, "overwrite": overwrite,
     }  # fmt: skip
     on_cores = client is None and scheduler is None and not fork_server.may_have_gpus(device)
     imports_ahead = "lensfinder.execution.stages" not in sys.modules

@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Literal
 
 import pyarrow as pa
+from pydantic import ValidationError
 
 from lensfinder.faults import storage_faults
-from lensfinder.simulation.mock_survey import write_survey
-from lensfinder.simulation.outputs import claim
+from lensfinder.simulation.mock_survey import survey_files, write_survey
 from lensfinder.simulation.settings import SimulationSettings
 from lensfinder.storage import labelled
 from lensfinder.storage.catalogs import to_astropy
-from lensfinder.storage.files import Folder, Location
+from lensfinder.storage.files import Location
+from lensfinder.storage.outputs import Outputs
 
 if TYPE_CHECKING:
     from astropy.table import Table
+
+RECORD = "simulation.json"
+STAMPS = f"{labelled.NAME}/"
 
 
 def simulate(
@@ -36,6 +41,7 @@ def simulate(
     overlap_px: int | None = None,
     psf_axis_ratio: float | None = None,
     noise_correlation: float | None = None,
+    overwrite: bool = False,
 ) -> Table:
     """Write simulated data into the folder `out`, and return its truth table.
 
@@ -48,12 +54,29 @@ def simulate(
         noise_correlation=noise_correlation,
     )  # fmt: skip
     with storage_faults():
-        folder = Folder(out)
-        claim(folder, settings)
+        outputs = Outputs.into(out, "simulate", overwrite=overwrite)
+        _clear(outputs, settings)
         write = _write_stamps if kind == "stamps" else write_survey
-        return to_astropy(write(folder, settings))
+        return to_astropy(write(outputs, settings))
 
 
-def _write_stamps(folder: Folder, settings: SimulationSettings) -> pa.Table:
-    url = (folder / labelled.NAME).url
-    return pa.table(labelled.write_simulated(url, settings.simulator(), settings.count))
+def _clear(outputs: Outputs, settings: SimulationSettings) -> None:
+    """Remove the last simulation's files and record this one, or refuse before touching any."""
+    names = _names(settings)
+    with suppress(OSError, ValidationError):
+        earlier = SimulationSettings.model_validate_json(outputs.folder.read(RECORD))
+        # Every setting has a default, so another program's file could pass for a record.
+        names += _names(earlier) * ({"kind", "tile_px"} <= earlier.model_fields_set)
+    outputs.check([RECORD, *names])
+    for name in names:
+        outputs.remove(name)
+    outputs.write(RECORD, settings.model_dump_json(indent=1) + "\n")
+
+
+def _names(settings: SimulationSettings) -> list[str]:
+    return [STAMPS] if settings.kind == "stamps" else survey_files(settings)
+
+
+def _write_stamps(outputs: Outputs, settings: SimulationSettings) -> pa.Table:
+    with outputs.open_folder(STAMPS) as folder:
+        return pa.table(labelled.write_simulated(folder.url, settings.simulator(), settings.count))

@@ -12,15 +12,15 @@ from numpy.typing import NDArray
 from lensfinder.errors import InputError
 from lensfinder.storage.catalogs import to_astropy, to_csv
 from lensfinder.storage.injections import read_injections
+from lensfinder.storage.outputs import Outputs
 from lensfinder.storage.rankings import Threshold, read_selection
 from lensfinder.storage.run import Run
+from lensfinder.storage.run_outputs import COMPLETENESS_PLOT, COMPLETENESS_TABLE
 from lensfinder_core.thresholds import clopper_pearson
 
 if TYPE_CHECKING:
     from astropy.table import Table
 
-TABLE = "completeness/completeness.csv"
-PLOT = "completeness/completeness.png"
 MOST_BINS = 6
 LEAST_PER_BIN = 25
 
@@ -69,7 +69,7 @@ def _bins(values: NDArray[np.float64]) -> list[tuple[float, float, NDArray[np.bo
     return [(float(edges[i]), float(edges[i + 1]), index == i) for i in np.unique(index[finite])]
 
 
-def write_completeness(run: Run) -> Table:
+def write_completeness(run: Run, outputs: Outputs) -> Table:
     """Write the table and the plot for the run's present thresholds, and return the table."""
     from lensfinder.reports.plots import completeness_plot
 
@@ -77,6 +77,6 @@ def write_completeness(run: Run) -> Table:
         raise InputError(f"{run.folder} has no injected lenses. Run `lensfinder completeness`.")
     rows = binned_completeness(injections, read_selection(run).ranking.thresholds)
     table = pa.Table.from_pylist(rows)
-    run.folder.write(TABLE, to_csv(table))
-    run.folder.write(PLOT, completeness_plot(rows))
+    outputs.write(COMPLETENESS_TABLE, to_csv(table))
+    outputs.write(COMPLETENESS_PLOT, completeness_plot(rows))
     return to_astropy(table)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import re
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,9 @@ from astropy.io import fits
 from numpy.typing import NDArray
 
 from lensfinder.reports.pictures import picture, to_png
-from lensfinder.storage.files import Folder, safe_name
+from lensfinder.storage.files import safe_name
 from lensfinder.storage.formats import printable
+from lensfinder.storage.outputs import Outputs
 from lensfinder.storage.run import Run
 
 STAMPS_AT_ONCE = 256
@@ -29,7 +31,7 @@ CARDS = {
 }
 
 
-def write_cutouts(run: Run, rows: pa.Table, catalog: pa.Table, folder: Folder) -> None:
+def write_cutouts(run: Run, rows: pa.Table, catalog: pa.Table, outputs: Outputs) -> None:
     """Write ID.fits and ID.png for each of `rows`, whose public columns are in `catalog`."""
     manifest = run.record.model.manifest
     # Neighbours on disk are read together, since a stamp that was not kept costs a whole block.
@@ -40,9 +42,16 @@ def write_cutouts(run: Run, rows: pa.Table, catalog: pa.Table, folder: Folder) -
         for index, row in enumerate(catalog.take(batch).to_pylist()):
             pixels, name = stamps.pixels[index], _file_name(str(row["id"]))
             wcs = _wcs_header(stamps.wcs[index], manifest.pixel_scale_arcsec)
-            folder.write(f"{name}.fits", _fits(pixels, manifest.bands, wcs, row))
+            outputs.write(f"{name}.fits", _fits(pixels, manifest.bands, wcs, row))
             text = {"FITS-WCS": wcs.tostring(sep="\n", padding=False)}
-            folder.write(f"{name}.png", to_png(picture(pixels, stamps.noise[index]), text))
+            outputs.write(f"{name}.png", to_png(picture(pixels, stamps.noise[index]), text))
+
+
+def cutout_names(tables: Iterable[pa.Table]) -> Iterator[str]:
+    """The files that `write_cutouts` makes for the rows of `tables`."""
+    for table in tables:
+        for identifier in table["id"].to_pylist():
+            yield from (f"{_file_name(str(identifier))}.{kind}" for kind in ("fits", "png"))
 
 
 def _file_name(identifier: str) -> str:

@@ -4,9 +4,8 @@ from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from lensfinder.errors import InputError, redact
+from lensfinder.errors import redact_values
 from lensfinder.records import Options
-from lensfinder.storage.files import Folder
 from lensfinder_core.ensemble import Recipe
 
 RECORD = "reproduction.json"
@@ -55,20 +54,10 @@ class Plan(Options):
     def data(self) -> list[str]:
         return [data for data in DATA if self.is_simulated or getattr(self, data)]
 
-    def claim(self, folder: Folder) -> None:
-        """Record this plan in a new folder, or check that it is the folder's own."""
-        text = redact(self.model_dump_json(indent=1)) + "\n"
-        stored = folder.read_if_present(RECORD)
-        if stored is None and (others := [n for n in folder.names() if not n.startswith(".")]):
-            raise InputError(
-                f"{folder} already holds {others[0]}. Give --out a new or empty folder."
-            )
-        if stored not in (None, text.encode()):
-            raise InputError(
-                f"{folder} holds a table with other options, which its {RECORD} lists. Repeat "
-                "them to resume it, or choose another --out."
-            )
-        folder.write(RECORD, text)
+    def record(self) -> str:
+        """The text of `RECORD`."""
+        public = self.model_copy(update=redact_values(self.model_dump()))
+        return public.model_dump_json(indent=1) + "\n"
 
 
 class Selection(Options):

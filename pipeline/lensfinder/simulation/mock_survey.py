@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from lensfinder.simulation.settings import SimulationSettings
 from lensfinder.storage.catalogs import to_csv
-from lensfinder.storage.files import Folder
+from lensfinder.storage.outputs import Outputs
 from lensfinder_core.sim.canvas import ZERO_POINT
 from lensfinder_core.sim.mock import LENS_COLUMNS
 
@@ -28,7 +28,7 @@ def survey_files(settings: SimulationSettings) -> list[str]:
     return [TRUTH, LENSES, *(_file(name, band) for name, *_ in _tiles(settings) for band in bands)]
 
 
-def write_survey(folder: Folder, settings: SimulationSettings) -> pa.Table:
+def write_survey(outputs: Outputs, settings: SimulationSettings) -> pa.Table:
     """One tile at a time. Returns the truth table, in which each object stands once."""
     sky, wcs, parts = settings.sky(), _plane(settings), []
     for name, x0, y0 in _tiles(settings):
@@ -36,15 +36,15 @@ def write_survey(folder: Folder, settings: SimulationSettings) -> pa.Table:
         header = wcs[y0:, x0:].to_header()
         for band, image, psf in zip(sky.instrument.bands, pixels, sky.psfs, strict=True):
             header.update(FILTER=band, MAGZERO=ZERO_POINT, SIM_FWHM=round(psf.fwhm_arcsec, 4))
-            folder.write(_file(name, band), _fits(image, header))
+            outputs.write(_file(name, band), _fits(image, header))
         ra, dec = wcs.pixel_to_world_values(truth["x"], truth["y"])
         columns = {"id": truth["id"], "ra": ra, "dec": dec}
         columns |= {key: truth[key] for key in ("kind", "is_lens", *LENS_COLUMNS)}
         parts.append(pa.table(columns).cast(_SCHEMA))
     table = pa.concat_tables(parts)
     table = table.take(np.unique(table["id"].to_numpy(), return_index=True)[1])
-    folder.write(TRUTH, to_csv(table))
-    folder.write(LENSES, to_csv(table.filter(table["is_lens"])))
+    outputs.write(TRUTH, to_csv(table))
+    outputs.write(LENSES, to_csv(table.filter(table["is_lens"])))
     return table
 
 

@@ -20,8 +20,8 @@ from lensfinder.storage.rankings import (
     KnownFate,
     Selection,
     read_selection,
-    stored_ranking,
 )
+from lensfinder.storage.run_outputs import run_outputs
 
 if TYPE_CHECKING:
     from astropy.table import Table
@@ -140,29 +140,24 @@ def to_csv(table: pa.Table) -> bytes:
     return bytes(sink.getvalue())
 
 
-def write_selection(run: Run, selection: Selection) -> Table:
+def write_selection(run: Run, selection: Selection, *, overwrite: bool = False) -> Table:
     """Make `selection` the run's ranking, and return its catalog."""
     folder, ranking, table = run.folder, selection.ranking, catalog(run, selection.rows)
-    files = {ROWS: to_parquet(selection.rows), CANDIDATES: to_csv(table)}
-    _keep_if_edited(run, files[CANDIDATES])
+    outputs, files = run_outputs(folder, overwrite), {CANDIDATES: to_csv(table)}
+    outputs.check([CANDIDATES, KNOWN])
     if ranking.known_listed:
         fates = {key: [getattr(k, key) for k in ranking.known] for key in KnownFate.model_fields}
         files[KNOWN] = to_csv(pa.table(fates))
     else:
-        folder.remove(KNOWN)
+        outputs.remove(KNOWN)
     for name, data in files.items():
-        folder.write(name, data)
+        outputs.write(name, data)
+    files[ROWS] = to_parquet(selection.rows)
+    folder.write(ROWS, files[ROWS])
     checksums = {name: checksum(data) for name, data in files.items()}
     ranking = ranking.model_copy(update={"checksums": checksums})
     folder.write(THRESHOLDS, ranking.model_dump_json(indent=1) + "\n")
     return to_astropy(table, provenance(run, selection))
-
-
-def _keep_if_edited(run: Run, new: bytes) -> None:
-    """People type grades into candidates.csv, and a new ranking must not cost them that work."""
-    old, ranking = run.folder.read_if_present(CANDIDATES), stored_ranking(run)
-    if old and old != new and ranking and checksum(old) != ranking.checksums.get(CANDIDATES):
-        run.folder.write(f"candidates.edited-{checksum(old)[:8]}.csv", old)
 
 
 def read_candidates(run: Run) -> Table:

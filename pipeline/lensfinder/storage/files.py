@@ -19,7 +19,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from fsspec.implementations.local import LocalFileSystem
 
-from lensfinder.errors import InputError, redact
+from lensfinder.errors import InputError, redact, redact_text
 
 Location = str | os.PathLike[str]
 PAGE_BYTES = 4096
@@ -53,7 +53,7 @@ def resolve(url: Location) -> tuple[fsspec.AbstractFileSystem, str]:
             os.fspath(url), use_listings_cache=False, **storage_options(url)
         )
     except (ImportError, ValueError) as error:
-        raise InputError(f"{redact(url)}: {error}") from error
+        raise InputError(f"{redact(url)}: {redact_text(str(error))}") from error
     return fs, path
 
 
@@ -68,7 +68,7 @@ def write_file(url: Location, data: bytes | memoryview, *, cached: bool = True) 
 
     Unless it is to be `cached`, `data` must start and end on a multiple of `PAGE_BYTES` in memory.
     """
-    fs, path = _writable(url)
+    fs, path = writable(url)
     if not isinstance(fs, LocalFileSystem):
         with _refusals(url):
             fs.pipe_file(path, bytes(data))
@@ -81,20 +81,20 @@ def write_file(url: Location, data: bytes | memoryview, *, cached: bool = True) 
 @contextmanager
 def replacing(url: Location) -> Iterator[BinaryIO]:
     """A file that takes the place of that at `url` when the block ends, unless it fails."""
-    fs, path = _writable(url)
+    fs, path = writable(url)
     if isinstance(fs, LocalFileSystem):
-        with _renamed_to(Path(path)) as partial, partial.open("wb") as file:
+        with _renamed_to(Path(path)) as partial, partial.open("w+b") as file:
             yield file
         return
     # An object store publishes whatever a stream has been given, even after an error.
     with tempfile.TemporaryDirectory() as folder:
-        with open(f"{folder}/whole", "wb") as file:
+        with open(f"{folder}/whole", "w+b") as file:
             yield file
         with _refusals(url):
             fs.put_file(file.name, path)
 
 
-def _writable(url: Location) -> tuple[fsspec.AbstractFileSystem, str]:
+def writable(url: Location) -> tuple[fsspec.AbstractFileSystem, str]:
     fs, path = resolve(url)
     if "http" in fs.protocol:
         raise InputError(
@@ -108,7 +108,7 @@ def _refusals(url: Location) -> Iterator[None]:
     try:
         yield
     except (FileNotFoundError, PermissionError) as error:
-        raise InputError(redact(f"{url} cannot be written: {error}")) from error
+        raise InputError(f"{redact(url)} cannot be written: {redact_text(str(error))}") from error
 
 
 @contextmanager
@@ -169,7 +169,8 @@ class Folder:
         return isinstance(self.fs, LocalFileSystem)
 
     def exists(self, name: str) -> bool:
-        return bool(self.fs.exists(f"{self.path}/{name}"))
+        path = f"{self.path}/{name}"
+        return os.path.lexists(path) if self.is_local else bool(self.fs.exists(path))
 
     def read(self, name: str) -> bytes:
         return bytes(self.fs.cat_file(f"{self.path}/{name}"))
@@ -206,6 +207,8 @@ class Folder:
     def remove(self, name: str) -> None:
         """Delete a file or a folder, if it is there."""
         path = f"{self.path}/{name}"
+        if self.is_local and os.path.islink(path):
+            os.unlink(path)
         # `rm` would read brackets in the path as a glob pattern.
         for file in self.fs.find(path):
             self.fs.rm_file(file)

@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 import io
-import itertools
 import re
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
+from pyarrow import feather
 
 from lensfinder.errors import InputError, redact
 from lensfinder.storage.catalogs import COLUMNS, to_astropy, to_csv, without_nulls
-from lensfinder.storage.files import Location, replacing, to_parquet, write_file
+from lensfinder.storage.files import Location
+from lensfinder.storage.outputs import Outputs
 
 Meta = dict[str, Any]
+Writer = Callable[[BinaryIO, Iterable[pa.Table], Meta], object]
 REGION_ARCSEC = 3.0
 REGION_PX = 15
 UCDS = {"id": "meta.id;meta.main", "ra": "pos.eq.ra;meta.main", "dec": "pos.eq.dec;meta.main"}
@@ -36,10 +38,6 @@ def _text_mapped(table: pa.Table, change: Callable[[str], str]) -> pa.Table:
             changed = pa.array(map(change, coded.dictionary.to_pylist()), pa.string())
             table = table.set_column(index, table.column_names[index], changed.take(coded.indices))
     return table
-
-
-def _csv(table: pa.Table, meta: Meta) -> bytes:
-    return to_csv(table)
 
 
 def _ecsv(table: pa.Table, meta: Meta) -> bytes:
@@ -79,33 +77,6 @@ def _votable(table: pa.Table, meta: Meta) -> bytes:
     return sink.getvalue()
 
 
-def _parquet(table: pa.Table, meta: Meta) -> bytes:
-    schema = _parquet_schema(table, meta)
-    return to_parquet(table.cast(schema.with_metadata(schema.metadata | _text_lengths([table]))))
-
-
-def _parquet_schema(table: pa.Table, meta: Meta) -> pa.Schema:
-    """Units and descriptions go on the fields for Arrow, and in astropy's own keys for astropy."""
-    from astropy.table.meta import get_yaml_from_table
-
-    header = {key: str(value) for key, value in meta.items()}
-    header["table_meta_yaml"] = "\n".join(get_yaml_from_table(to_astropy(table[:1], meta)))
-    fields = []
-    for field in table.schema:
-        unit, description = COLUMNS.get(field.name, (None, ""))
-        fields.append(field.with_metadata({"unit": unit or "", "description": description}))
-    return pa.schema(fields, header)
-
-
-def _text_lengths(pieces: Iterable[pa.Table]) -> dict[bytes, bytes]:
-    longest: dict[str, int] = {}
-    for table in pieces:
-        for name in (field.name for field in table.schema if pa.types.is_string(field.type)):
-            length = pa.compute.max(pa.compute.utf8_length(table[name])).as_py() or 1
-            longest[name] = max(longest.get(name, 1), length)
-    return {f"table::len::{name}".encode(): b"%d" % length for name, length in longest.items()}
-
-
 def _regions(table: pa.Table, meta: Meta) -> bytes:
     def inert(value: object) -> str:
         # DS9 has no escape for its own delimiters.
@@ -126,13 +97,48 @@ def _regions(table: pa.Table, meta: Meta) -> bytes:
     return "\n".join([*lines, ""]).encode()
 
 
-WRITERS: dict[str, Callable[[pa.Table, Meta], bytes]] = {
+def _csv(file: BinaryIO, pieces: Iterable[pa.Table], meta: Meta) -> None:
+    for number, piece in enumerate(pieces):
+        text = to_csv(piece)
+        file.write(text.partition(b"\n")[2] if number else text)
+
+
+def _parquet(file: BinaryIO, pieces: Iterable[pa.Table], meta: Meta) -> None:
+    """astropy's header has the width of each text column, so the pieces wait on disk till then."""
+    with tempfile.TemporaryDirectory() as scratch:
+        spooled, widest = [], []
+        for number, piece in enumerate(pieces):
+            spooled.append(f"{scratch}/{number}")
+            feather.write_feather(piece, spooled[-1])
+            lengths = (pc.utf8_length(c) for c in piece.columns if pa.types.is_string(c.type))
+            rows = [np.argmax(length) for length in lengths if len(length)]
+            widest.append(piece.take(np.array(rows, np.int64)))
+        to_astropy(pa.concat_tables(widest), meta).write(f"{scratch}/header.parquet")
+        header = pq.read_schema(f"{scratch}/header.parquet").metadata
+        schema = pa.schema(
+            map(_described, widest[0].schema), {k: str(v) for k, v in meta.items()} | header
+        )
+        with pq.ParquetWriter(file, schema) as writer:
+            for path in spooled:
+                writer.write_table(feather.read_table(path).cast(schema))
+
+
+def _described(field: pa.Field) -> pa.Field:
+    unit, description = COLUMNS.get(field.name, (None, ""))
+    return field.with_metadata({"unit": unit or "", "description": description})
+
+
+def _whole(encode: Callable[[pa.Table, Meta], bytes]) -> Writer:
+    return lambda file, pieces, meta: file.write(encode(pa.concat_tables(pieces), meta))
+
+
+WRITERS: dict[str, Writer] = {
     ".csv": _csv,
-    ".ecsv": _ecsv,
-    **dict.fromkeys([".fits", ".fit"], _fits),
-    **dict.fromkeys([".vot", ".votable", ".xml"], _votable),
+    ".ecsv": _whole(_ecsv),
+    **dict.fromkeys([".fits", ".fit"], _whole(_fits)),
+    **dict.fromkeys([".vot", ".votable", ".xml"], _whole(_votable)),
     **dict.fromkeys([".parquet", ".pq"], _parquet),
-    ".reg": _regions,
+    ".reg": _whole(_regions),
 }
 
 
@@ -147,54 +153,7 @@ def check_extension(url: Location, *, regions: bool = False) -> str:
     return extension
 
 
-def write_table(url: Location, table: pa.Table, meta: Meta | None = None) -> None:
-    """Replace the file at `url` in one step, so that it is never found half written."""
-    data = WRITERS[check_extension(url, regions=True)](without_nulls(table), meta or {})
-    with _blamed_on_the_path(url):
-        write_file(url, data)
-
-
-def write_pieces(url: Location, pieces: Iterable[pa.Table], meta: Meta) -> int:
-    """`write_table` for one piece or more; returns the rows. CSV and Parquet hold one at a time."""
-    writer = WRITERS[check_extension(url, regions=True)]
-    if writer not in (_csv, _parquet):
-        write_table(url, table := pa.concat_tables(pieces), meta)
-        return len(table)
-    count = 0
-    with _blamed_on_the_path(url), replacing(url) as file:
-        if writer is _parquet:
-            return _parquet_pieces(file, map(without_nulls, pieces), meta)
-        for number, piece in enumerate(pieces):
-            text = to_csv(without_nulls(piece))
-            file.write(text.partition(b"\n")[2] if number else text)
-            count += len(piece)
-    return count
-
-
-def _parquet_pieces(file: BinaryIO, pieces: Iterator[pa.Table], meta: Meta) -> int:
-    """The header states the longest text of each column, so the pieces wait on disk till then."""
-    first = next(pieces)
-    with tempfile.TemporaryFile() as spool:
-        with pa.ipc.new_stream(spool, first.schema) as stream:
-            for piece in itertools.chain([first], pieces):
-                stream.write_table(piece.combine_chunks())
-
-        def spooled() -> Iterator[pa.Table]:
-            spool.seek(0)
-            return (pa.Table.from_batches([batch]) for batch in pa.ipc.open_stream(spool))
-
-        schema, count = _parquet_schema(first, meta), 0
-        lengths = _text_lengths(itertools.chain([first], spooled()))
-        with pq.ParquetWriter(file, schema.with_metadata(schema.metadata | lengths)) as writer:
-            for piece in spooled():
-                writer.write_table(piece.cast(schema))
-                count += len(piece)
-    return count
-
-
-@contextmanager
-def _blamed_on_the_path(url: Location) -> Iterator[None]:
-    try:
-        yield
-    except (IsADirectoryError, NotADirectoryError, FileExistsError, PermissionError) as error:
-        raise InputError(f"{redact(url)} cannot be written: {error.strerror}.") from error
+def write_table(outputs: Outputs, name: str, pieces: Iterable[pa.Table], meta: Meta) -> None:
+    """Write one piece or more as one table. CSV and Parquet hold only one piece in memory."""
+    with outputs.open(name) as file:
+        WRITERS[check_extension(name, regions=True)](file, map(without_nulls, pieces), meta)

@@ -50,6 +50,8 @@ class TileRecord(Record):
     layout: dict[str, Any] = {}
     """How to cut its stamps again: a `TileLayout`."""
     error: str | None = None
+    urls: tuple[str, ...] = ()
+    """The files of a tile that failed before it had a layout."""
 
 
 class GroupRecord(Record):

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
+from lensfinder.storage.catalogs import to_csv, without_nulls
 from lensfinder.storage.files import Folder
-from lensfinder.storage.formats import write_table
 
 TABLE, PLOT = "curves.csv", "curves.png"
 REPORT_EVERY_S = 30.0
@@ -87,7 +87,7 @@ def write_curves(folder: Folder, curves: Sequence[Sequence[Point]]) -> None:
     rows = [{"member": i + 1} | p._asdict() for i, points in enumerate(curves) for p in points]
     schema = dict.fromkeys(("member", *Point._fields), pa.float64())
     schema |= dict.fromkeys(("member", "step"), pa.int64())
-    write_table(f"{folder.url}/{TABLE}", pa.Table.from_pylist(rows, pa.schema(schema)))
+    folder.write(TABLE, to_csv(without_nulls(pa.Table.from_pylist(rows, pa.schema(schema)))))
     validated = any(row["validation_auc"] is not None for row in rows)
     figure, row = panels(1 + validated, size=(5.0 * (1 + validated), 3.8))
     for i, points in enumerate(curves):

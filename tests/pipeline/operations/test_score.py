@@ -35,6 +35,6 @@ def test_a_blank_cutout_gets_no_score_and_the_others_get_radii(tmp_path, caplog)
 
 def test_a_cutout_is_never_overwritten_by_the_scores(tmp_path, model):
     fits.writeto(tmp_path / "a.fits", sky()[0][:101, :101])
-    with pytest.raises(lensfinder.InputError, match="is one of the cutouts"):
+    with pytest.raises(lensfinder.InputError, match="is an input"):
         lensfinder.score(tmp_path, tmp_path / "a.fits", model=model, pixel_scale=0.2)
     assert fits.getdata(tmp_path / "a.fits").shape == (101, 101)

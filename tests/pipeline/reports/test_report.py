@@ -14,6 +14,7 @@ from lensfinder.reports.subtraction import subtract_central_galaxy
 from lensfinder.storage.grades import Grade, record_grades
 from lensfinder.storage.injections import read_injections, write_injections
 from lensfinder.storage.rankings import read_selection
+from lensfinder.storage.run_outputs import run_outputs
 from tests.browser import open_page
 from tests.scored_runs import give_radii, make_run, objects, ringed_galaxy
 
@@ -99,7 +100,7 @@ def test_completeness_is_binned_with_lost_lenses_counted_and_goes_stale(tmp_path
     assert ranked_figures(tmp_path, [objects(400)])["completeness_source"] == "simulated"
     run = make_run(tmp_path / "run", [objects(400)])
     inject(run)
-    table = write_completeness(run)
+    table = write_completeness(run, run_outputs(run.folder, False))
     by_snr = table[table["quantity"] == "arc_snr"]
     assert list(by_snr["completeness"]) == [0, 0, 0, 1, 1, 1]
     assert by_snr["completeness_high"][0] == pytest.approx(1 - 0.025 ** (1 / by_snr["injected"][0]))

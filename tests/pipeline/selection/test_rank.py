@@ -147,13 +147,3 @@ def test_a_ranking_of_older_scores_is_not_passed_off_as_current(tmp_path):
 def test_scores_that_are_not_numbers_are_refused(tmp_path):
     with pytest.raises(DamagedRunError, match="not numbers"):
         rank(make_run(tmp_path / "run", [objects(400, score=np.full(400, np.nan))]))
-
-
-def test_notes_typed_into_the_catalog_survive_a_new_ranking(tmp_path):
-    run = make_run(tmp_path / "run", [objects(400)])
-    rank(run, top=3)
-    rank(run)
-    edited = run.folder.read("candidates.csv") + b"my notes\n"
-    run.folder.write("candidates.csv", edited)
-    rank(run)
-    assert [p.read_bytes() for p in (tmp_path / "run").glob("candidates.edited-*")] == [edited]

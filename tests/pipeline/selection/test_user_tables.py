@@ -50,7 +50,7 @@ def test_each_known_lens_in_the_footprint_has_a_fate(run, table):
         ("not detected", 0),
         ("tile failed", 0),
     ]
-    with pytest.raises(InputError, match="an input of this run"):
+    with pytest.raises(InputError, match="is an input"):
         export(run, out=known)
     known.unlink()
     assert list(export(run, all=True)["fpr"][:11]) == list(candidates["fpr"])

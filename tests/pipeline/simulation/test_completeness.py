@@ -31,7 +31,7 @@ def run(sky, tmp_path_factory):
 def no_reports(monkeypatch):
     """Drawing them takes longer than all else here."""
     for verb in ("report", "completeness"):
-        monkeypatch.setattr(f"lensfinder.operations.{verb}.report", lambda run: None)
+        monkeypatch.setattr(f"lensfinder.operations.{verb}.report", lambda *_, **__: None)
     monkeypatch.setattr("lensfinder.reports.plots.completeness_plot", lambda rows: b"")
 
 

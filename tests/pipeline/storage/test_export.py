@@ -13,10 +13,9 @@ from PIL import Image
 
 from lensfinder.errors import InputError
 from lensfinder.flags import MEANINGS
-from lensfinder.operations.export import export, export_files
+from lensfinder.operations.export import export
 from lensfinder.operations.rank import rank
-from lensfinder.storage import formats
-from lensfinder.storage.catalogs import COLUMNS, iau_names
+from lensfinder.storage.catalogs import COLUMNS, iau_names, to_csv
 from lensfinder.storage.grades import Grade, record_grades
 from tests.scored_runs import make_run, objects
 
@@ -67,6 +66,7 @@ def test_units_descriptions_and_provenance_go_where_the_format_holds_them(run, t
     assert {i.name: i.value for i in votable.parse(tmp_path / "c.vot").infos}["NULLSIZE"] == "4000"
     schema = pq.read_schema(tmp_path / "c.parquet")
     assert schema.field("ra").metadata[b"unit"] == b"deg"
+    assert "unit: arcsec" in schema.metadata[b"table_meta_yaml"].decode()
     assert schema.metadata[b"VERSIONS"] == b"lensfinder 0"
 
 
@@ -87,7 +87,7 @@ def test_all_rows_written_in_pieces_are_those_of_the_whole_table(tmp_path, monke
     whole = export(run, all=True, out=tmp_path / f"whole.{extension}")
     monkeypatch.setattr("lensfinder.selection.ordering.SORTED_ROWS", 500)
     out = tmp_path / f"pieces.{extension}"
-    assert export_files(run.folder.url, out=out, fpr=None, all=True, cutouts=None)[0] == 2800
+    assert len(export(run, out=out, all=True)) == 2800
     assert np.all(np.diff(whole["score"]) <= 0)
     np.testing.assert_equal(dict(read(out)), dict(read(tmp_path / f"whole.{extension}")))
     if extension == "parquet":
@@ -97,7 +97,7 @@ def test_all_rows_written_in_pieces_are_those_of_the_whole_table(tmp_path, monke
 
 def test_a_run_with_nothing_scored_exports_its_columns(tmp_path):
     run = make_run(tmp_path / "run", [objects(4, dropped=["too faint"] * 4)])
-    export_files(run.folder.url, out=tmp_path / "c.parquet", fpr=None, all=True, cutouts=None)
+    export(run, out=tmp_path / "c.parquet", all=True)
     assert read(tmp_path / "c.parquet")["merged_into"] == []
 
 
@@ -127,7 +127,8 @@ def test_users_text_stays_text(awkward, tmp_path):
 
 def test_cutouts_carry_the_wcs_and_stay_in_their_folder(awkward, tmp_path):
     row = export(awkward, cutouts=tmp_path / "cutouts")[4]
-    assert len(list(tmp_path.rglob("*.*"))) == len(list((tmp_path / "cutouts").iterdir())) == 10
+    written = [path for path in tmp_path.rglob("*") if path.suffix in (".fits", ".png")]
+    assert [path.parent.name for path in written] == ["cutouts"] * 10
     with (
         fits.open(tmp_path / "cutouts/-12.fits") as hdus,
         Image.open(tmp_path / "cutouts/-12.png") as png,
@@ -139,19 +140,22 @@ def test_cutouts_carry_the_wcs_and_stay_in_their_folder(awkward, tmp_path):
             assert pixel == pytest.approx((50, 60), abs=1e-3)
 
 
-def test_a_failed_export_leaves_the_earlier_file_whole(run, tmp_path, monkeypatch):
-    (tmp_path / "c.csv").write_text("earlier")
-    monkeypatch.setitem(formats.WRITERS, ".csv", lambda *_: 1 / 0)
+def test_an_export_that_fails_midway_leaves_the_earlier_file_whole(run, tmp_path, monkeypatch):
+    writers = iter([to_csv, lambda _: 1 / 0])
+    export(run, out=tmp_path / "c.csv")
+    earlier = {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
+    monkeypatch.setattr("lensfinder.selection.ordering.SORTED_ROWS", 500)
+    monkeypatch.setattr("lensfinder.storage.formats.to_csv", lambda piece: next(writers)(piece))
     with pytest.raises(ZeroDivisionError):
-        export(run, out=tmp_path / "c.csv")
-    assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
+        export(run, out=tmp_path / "c.csv", all=True)
+    assert {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()} == earlier
 
 
 def test_export_refuses_unknown_formats_and_the_runs_own_files(run, tmp_path):
     with pytest.raises(InputError, match=r"\.ecsv"):
         export(run, out=tmp_path / "c.xlsx")
-    with pytest.raises(InputError, match="own files"):
-        export(run, out=f"{run.folder}/candidates.csv", all=True)
+    with pytest.raises(InputError, match="is an input"):
+        export(run, out=f"{run.folder}/candidates.csv", all=True, overwrite=True)
 
 
 def test_names_truncate_the_position():

@@ -10,7 +10,8 @@ from tests import disturbances
 from tests.searching import scores_by_id
 from tests.services import HOST, S3_SECRET, WebServer, files_in, run_to_end, s3_server
 
-PASSWORD = "for-the-archive-alone"
+SECRET = "for-the-archive-alone"
+PASSWORD = f"it's-{SECRET}"
 
 
 @pytest.fixture(scope="module")
@@ -53,6 +54,22 @@ def test_everything_on_s3_gives_the_local_catalog(s3, survey, listed):
     assert not [path for path, data in stored.items() if S3_SECRET.encode() in data]
 
 
+def test_objects_on_s3_are_guarded_as_files_are(s3, survey):
+    def export(name, **options):
+        lensfinder.export("s3://survey/guarded/run", out=f"s3://survey/guarded/{name}", **options)
+
+    s3.files.put_file(survey.tiles / "tile0_r.fits", "survey/guarded/tile0_r.fits")
+    survey.search("s3://survey/guarded/run", inputs="s3://survey/guarded/tile0_r.fits")
+    with pytest.raises(InputError, match="an input"):
+        export("tile0_r.fits", overwrite=True)
+    export("best.csv")
+    export("best.csv", all=True)
+    s3.files.pipe_file("survey/guarded/best.csv", b"typed")
+    with pytest.raises(InputError, match="was edited"):
+        export("best.csv")
+    assert s3.files.cat_file("survey/guarded/best.csv") == b"typed"
+
+
 def test_s3_going_away_blames_no_tile_and_loses_nothing(s3, survey):
     assert disturbances.s3_outage(survey, s3, "s3://survey/outage", after=45) > 0
 
@@ -81,8 +98,8 @@ def test_a_web_server_is_only_read_and_its_password_is_kept_nowhere(
     assert web.methods <= {"GET", "HEAD"}
     lensfinder.export(run, out=tmp_path / "best.ecsv")
     files = [path for path in tmp_path.rglob("*") if path.is_file()]
-    assert not [path for path in files if PASSWORD.encode() in path.read_bytes()]
-    assert PASSWORD not in caplog.text
+    assert not [path for path in files if SECRET.encode() in path.read_bytes()]
+    assert SECRET not in caplog.text
 
 
 def test_a_models_password_belongs_in_netrc(web, survey, tmp_path, monkeypatch):
@@ -100,7 +117,7 @@ def test_a_run_on_a_web_server_can_be_read_and_not_written(web, survey):
     assert len(lensfinder.export(url)) == disturbances.TOP
     with pytest.raises(InputError, match="can only be read") as refusal:
         survey.search(url)
-    assert PASSWORD not in str(refusal.value)
+    assert SECRET not in str(refusal.value)
     assert web.methods <= {"GET", "HEAD"}
 
 
@@ -114,5 +131,5 @@ def test_a_web_server_going_away_blames_no_tile(web, survey, tmp_path, busy):
     web.go_away(after=6, method="GET", busy=busy)
     with pytest.raises(TransientError) as outage:
         survey.search(tmp_path / "run", inputs=web.tiles)
-    assert PASSWORD not in str(outage.value)
+    assert SECRET not in str(outage.value)
     assert not lensfinder.Run.open(tmp_path / "run").failures()

@@ -57,9 +57,11 @@ def test_the_written_file_gives_the_same_survey_and_replaces_nothing(folder, mod
     path = tmp_path / "survey.toml"
     lensfinder.inspect(folder, model=model, write=path, max_mag=22, use_bands="r")
     assert load_survey(path) == load_survey(folder, max_mag=22, use_bands="r")
-    with pytest.raises(lensfinder.InputError, match="a new file"):
+    with (tmp_path / "survey.toml").open("a") as file:
+        file.write("# mine\n")
+    with pytest.raises(lensfinder.InputError, match="was edited"):
         lensfinder.inspect(folder, model=model, write=path)
-    assert "max_mag = 22" in path.read_text()
+    assert path.read_text().endswith("# mine\n")
 
 
 def test_the_command_shows_the_good_tiles_and_names_the_option_for_the_rest(folder, model, capsys):

@@ -28,6 +28,11 @@ class CutoutFile:
     # For an array file, the settings with which to open it. None for FITS.
     options: SurveyOptions | None = None
 
+    def urls(self) -> list[str]:
+        """The files that are read for it."""
+        parts = (part for image in self.tile.images for part in (image, image.noise, image.mask))
+        return [part.plane.url for part in parts if part]
+
 
 def find_cutouts(inputs: Locations, **settings: Any) -> list[CutoutFile]:
     """Read the headers of cutouts. `settings` are those of `load_survey`.

@@ -1,0 +1,61 @@
+"""The files of a run that people open and may edit, and the inputs that none may replace."""
+
+from collections.abc import Iterable, Iterator
+
+from lensfinder.storage.files import Folder, Location
+from lensfinder.storage.outputs import Outputs
+from lensfinder.storage.rankings import CANDIDATES, KNOWN, THRESHOLDS, stored_ranking
+from lensfinder.storage.records import RUN_RECORD
+from lensfinder.storage.run import Run
+
+REPORT, FIGURES = "report.html", "report.json"
+COMPLETENESS_TABLE = "completeness/completeness.csv"
+COMPLETENESS_PLOT = "completeness/completeness.png"
+REPORT_FILES = (REPORT, FIGURES, COMPLETENESS_TABLE, COMPLETENESS_PLOT)
+RESULT_FILES = (CANDIDATES, KNOWN, *REPORT_FILES)
+RUN_NAMES = (
+    *(CANDIDATES, THRESHOLDS, REPORT, FIGURES),
+    *("units/", "tiles/", "catalog/", "ranking/", "completeness/"),
+)
+"""All that a search makes in a folder, but for the run's record."""
+
+
+def run_outputs(folder: Folder, overwrite: bool) -> Outputs:
+    """The guard of a run's folder, which need not be a run yet."""
+    outputs = Outputs.into(folder.url, "run", overwrite=overwrite)
+    if folder.exists(RUN_RECORD) and folder.exists(THRESHOLDS):
+        _record_unguarded_results(Run.open(folder.url), outputs)
+    return outputs
+
+
+def check_search_folder(
+    folder: Folder, inputs: Iterable[Location | None], *, ranks: bool, overwrite: bool
+) -> None:
+    """A search writes into a run, or beside files whose names it has no use for."""
+    if is_run := folder.exists(RUN_RECORD):
+        Run.open(folder.url)
+    names = RESULT_FILES * ranks if is_run else RUN_NAMES
+    run_outputs(folder, overwrite).check(names, inputs)
+
+
+def run_inputs(run: Run) -> Iterator[str | None]:
+    """The tiles, catalogs and tables that the run was made from."""
+    for tile in run.tile_records():
+        yield from tile.layout["group"]["urls"] if tile.layout else tile.urls
+    catalogs = run.record.settings.get("catalog") or ""
+    for catalog in filter(None, {catalogs, *catalogs.split(", ")}):
+        yield from (catalog, f"{catalog}/*")
+    if ranking := stored_ranking(run):
+        yield from (ranking.settings.known, ranking.settings.null)
+
+
+def _record_unguarded_results(run: Run, outputs: Outputs) -> None:
+    """Release 0.1.0 kept checksums of a ranking's tables alone. Its reports count as unedited."""
+    if not outputs.has_record(CANDIDATES) and (ranking := stored_ranking(run)):
+        outputs.check([])
+        # The catalog's record comes last, since it marks this as done.
+        for name in reversed(RESULT_FILES):
+            if name in ranking.checksums:
+                outputs.record(name, ranking.checksums[name])
+            elif run.folder.exists(name) and not outputs.has_record(name):
+                outputs.record(name)
