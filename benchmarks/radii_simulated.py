@@ -8,8 +8,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from lensfinder.shipped.regressors import load_estimator, simulated_instrument
 from lensfinder.storage.bundles import SHIPPED, load_bundle
+from lensfinder.training.regressors import load_estimator, simulated_instrument
 from lensfinder_core.sim.populations import Population
 from lensfinder_core.sim.stamps import Simulator
 

@@ -17,12 +17,12 @@ from astropy.coordinates import SkyCoord
 import lensfinder
 from lensfinder.storage.bundles import load_bundle
 from lensfinder_core.committee import Committee
-from lensfinder_core.held_out import figures, is_clear
 from lensfinder_core.metrics import Estimate, auc, bootstrap, recall_at_rate
 from lensfinder_core.sim.instruments import INSTRUMENTS
 from lensfinder_core.sim.populations import Population
 from lensfinder_core.sim.stamps import Simulator
 from lensfinder_core.thresholds import clopper_pearson
+from lensfinder_core.training.held_out import figures, is_clear
 
 MATCH_ARCSEC = 2.0
 J1434 = {"ra": 218.727, "dec": 52.4808}

@@ -19,17 +19,16 @@ from torch.utils.flop_counter import FlopCounterMode
 import lensfinder
 from lensfinder.execution.memory import reuse_freed_memory
 from lensfinder.execution.models import Model
-from lensfinder.storage.bundles import SHIPPED, load_bundle
+from lensfinder.storage.bundles import SHIPPED
 from lensfinder_core import nets
 from lensfinder_core.committee import Committee
-from lensfinder_core.inference import fastest_dtype, optimise
-from lensfinder_core.integers import IntegerConv, has_integer_instructions
-from lensfinder_core.members.optimisers import FastOptimiser
-from lensfinder_core.optimiser import Optimiser
+from lensfinder_core.inference.folding import fastest_dtype, optimise
+from lensfinder_core.inference.int8 import IntegerConv, supports_int8
 from lensfinder_core.polar import polar
-from lensfinder_core.preprocessing import full_field
+from lensfinder_core.preprocessing.square import full_field
 from lensfinder_core.sim.instruments import INSTRUMENTS
 from lensfinder_core.sim.stamps import Simulator
+from lensfinder_core.training.optimisers import optimisers
 
 EAGER_BATCHES = (16, 32, 64)
 PAPER = {
@@ -38,7 +37,6 @@ PAPER = {
     "views": {"passes": 1},
     "invariant": {},
 }
-TRAINING_STEPS = 40
 CPU = torch.device("cpu")
 
 
@@ -84,12 +82,13 @@ def peak(repeats):
     """Operations a second of one wide convolution, in the numbers of the quick pass."""
     conv, images = nn.Conv2d(256, 256, 3), torch.rand(8, 256, 26, 26)
     count, dtype = operations([conv], images), fastest_dtype(CPU)
-    if has_integer_instructions():
+    if supports_int8():
         quick, dtype = IntegerConv(conv, last=False), torch.uint8
+        images = images.permute(1, 2, 3, 0)[None]
     else:
         quick = optimise(nn.Sequential(conv), CPU, dtype)
-    images = (100 * images).to(dtype, memory_format=torch.channels_last)
-    return count * rates({"": quick}, images, 20 * repeats)[""]
+    images = (100 * images).to(dtype).movedim(1, -1).contiguous().movedim(-1, 1)
+    return count * rates({"": lambda _: quick(images)}, range(8), 20 * repeats)[""]
 
 
 def compare(name, committee, networks, pixels, repeats):
@@ -114,36 +113,24 @@ def shipped(options):
 
 
 def paper(options):
-    """One network, one pass, and no second one in float32.
-
-    Each is trained briefly, because integers are used only where they keep a network's scores.
-    """
-    stamps = Simulator(INSTRUMENTS["space"]).draw(range(max(options.stamps // 8, 32)))
-    pixels, labels = stamps.pixels.numpy(), torch.from_numpy(stamps.truth["is_lens"]).float()
-    if options.trained:
-        bundle = load_bundle(options.trained)
-        first = bundle.networks()[:1]
-        compare("trained", Committee(first, bundle.scheme()), first, pixels, options.repeats)
-        return
+    """One network, one pass, and no second one in float32."""
+    pixels = Simulator(INSTRUMENTS["space"]).draw(range(max(options.stamps // 8, 32))).pixels
     for name, how in PAPER.items():
-        network = nets.build(name, channels=1, **how)
-        step = stepper(network, FastOptimiser, fast=True)
-        for rows in torch.randint(len(labels), (TRAINING_STEPS, 16)):
-            step(full_field(stamps.pixels[rows]), labels[rows])
-        network.eval()
-        compare(name, Committee([network], full_field), [network], pixels, options.repeats)
+        network = nets.build(name, channels=1, **how).eval()
+        compare(name, Committee([network], full_field), [network], pixels.numpy(), options.repeats)
 
 
-def stepper(network, make_optimiser, *, fast):
-    optimiser, in_bf16 = make_optimiser(network), fast and fastest_dtype(CPU) == torch.bfloat16
+def stepper(network, *, fast):
+    parts, in_bf16 = optimisers(network), fast and fastest_dtype(CPU) == torch.bfloat16
     layout = torch.channels_last if fast else torch.contiguous_format
 
-    def step(images, labels=None):
+    def step(images):
         with torch.autocast("cpu", torch.bfloat16, enabled=in_bf16):
             logits = network(images.contiguous(memory_format=layout)).float()
-        labels = torch.zeros_like(logits) if labels is None else labels
-        nn.functional.binary_cross_entropy_with_logits(logits, labels).backward()
-        optimiser.step(0.02)
+        nn.functional.binary_cross_entropy_with_logits(logits, torch.zeros_like(logits)).backward()
+        for optimiser in parts:
+            optimiser.step()
+        network.zero_grad()
 
     return step
 
@@ -151,13 +138,10 @@ def stepper(network, make_optimiser, *, fast):
 def training(options):
     """Forward, backward and the recipe's own optimiser, on 64 stamps."""
     pixels = torch.randn(64, 1, 101, 101)
-    for name, scheme, optimiser in (
-        ("polar", polar, Optimiser),
-        ("baseline", full_field, FastOptimiser),
-    ):
+    for name, scheme in (("polar", polar), ("baseline", full_field)):
         images = scheme(pixels)
         steppers = {
-            fast: stepper(nets.build(name, channels=images.shape[1]), optimiser, fast=fast)
+            fast: stepper(nets.build(name, channels=images.shape[1]), fast=fast)
             for fast in (False, True)
         }
         eager, fast = rates(steppers, images, 2 * options.repeats).values()
@@ -168,14 +152,13 @@ def main():
     parts = {part.__name__: part for part in (shipped, paper, training)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default=",".join(parts))
-    parser.add_argument("--trained", metavar="MODEL", help="a one-band model for the paper row")
     parser.add_argument("--stamps", type=int, default=1024)
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
     torch.set_num_threads(1)
     torch.manual_seed(0)
     reuse_freed_memory()
-    numbers = "int8" if has_integer_instructions() else fastest_dtype(CPU)
+    numbers = "int8" if supports_int8() else fastest_dtype(CPU)
     print(f"Quick pass in {numbers}, whose peak is {peak(options.repeats) / 1e9:,.0f} GOP/s.")
     print("| networks | MFLOP | eager float32, stamps/s | ours | ratio | share of peak | numbers |")
     for name in options.only.split(","):

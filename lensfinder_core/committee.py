@@ -3,8 +3,7 @@
 import math
 import threading
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import cache
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -12,16 +11,17 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from lensfinder_core.inference import fastest_dtype, layout_for, optimise
-from lensfinder_core.integers import has_integer_instructions
-from lensfinder_core.preprocessing import Scheme, for_some_bands
+from lensfinder_core.inference.folding import fastest_dtype, optimise
+from lensfinder_core.inference.int8 import supports_int8
+from lensfinder_core.schemes import Scheme, for_some_bands
 
 # Small batches stay in a CPU's cache; a GPU needs large ones to be kept busy.
 CPU_BATCH = 32
 GPU_BATCH = 1024
 # The inputs of this many batches are kept, so that their best stamps are scored again together.
 _BATCHES_HELD = 8
-_PROBES = 12
+# PyTorch convolves smaller batches in another way, which rounds differently.
+_SMALLEST_BATCH = 16
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Scores:
 
 class _Pass(NamedTuple):
     networks: list[nn.Module]
-    lay_out: Callable[[Tensor], Tensor]
+    dtype: torch.dtype
 
 
 class Committee:
@@ -72,7 +72,7 @@ class Committee:
         self.exact_above = exact_above
         self.batch_size = GPU_BATCH if self.device.type == "cuda" else cpu_batch
         self._members = members
-        self._integers = self.device.type == "cpu" and has_integer_instructions()
+        self._int8 = self.device.type == "cpu" and supports_int8()
         self._passes: dict[bool, _Pass] = {}
         self._lock = threading.Lock()
 
@@ -99,49 +99,41 @@ class Committee:
         return Scores(logits)
 
     def _verdicts(self, pixels: Tensor, present: tuple[bool, ...]) -> NDArray[np.float32]:
-        scheme, bands = for_some_bands(self.scheme, present), len(present)
+        scheme = for_some_bands(self.scheme, present)
         inputs = self._in_batches(lambda batch: scheme(batch.to(self.device)), pixels)
-        cheaper = self._integers or fastest_dtype(self.device) != torch.float32
+        cheaper = self._int8 or fastest_dtype(self.device) != torch.float32
         quick = cheaper and self.exact_above > -math.inf
-        logits = self._logits(inputs, self._pass(quick, bands))
+        logits = self._logits(inputs, self._pass(quick))
         if quick and (best := logits.mean(axis=1) > self.exact_above).any():
-            logits[best] = self._logits(inputs[best], self._pass(False, bands))
+            logits[best] = self._logits(inputs[best], self._pass(False))
         return logits
 
-    def _pass(self, quick: bool, bands: int) -> _Pass:
+    def _pass(self, quick: bool) -> _Pass:
         if quick not in self._passes:
             dtype = fastest_dtype(self.device) if quick else torch.float32
-            probes = (
-                cache(lambda: self.scheme(_probes(bands))) if quick and self._integers else None
-            )
-            networks = [optimise(m, self.device, dtype, probes=probes) for m in self._members]
-            self._passes[quick] = _Pass(networks, layout_for(networks, dtype))
+            networks = [
+                optimise(m, self.device, dtype, int8=quick and self._int8) for m in self._members
+            ]
+            self._passes[quick] = _Pass(networks, dtype)
         return self._passes[quick]
 
     def _logits(self, inputs: Tensor, how: _Pass) -> NDArray[np.float32]:
         def forward(batch: Tensor) -> Tensor:
-            images = how.lay_out(batch)
+            images = batch.to(how.dtype).contiguous(memory_format=torch.channels_last)
             return torch.stack([network(images).float() for network in how.networks], 1)
 
         return self._in_batches(forward, inputs).cpu().numpy()
 
     @torch.inference_mode()
     def _in_batches(self, step: Callable[[Tensor], Tensor], items: Tensor) -> Tensor:
-        parts = [step(_padded(batch))[: len(batch)] for batch in items.split(self.batch_size)]
+        least = min(_SMALLEST_BATCH, self.batch_size)
+        parts = [
+            step(_padded(batch, least))[: len(batch)] for batch in items.split(self.batch_size)
+        ]
         return torch.cat(parts) if len(parts) > 1 else parts[0]
 
 
-def _padded(batch: Tensor) -> Tensor:
+def _padded(batch: Tensor, least: int) -> Tensor:
     """Each size of batch costs a preparation of every layer, so all sizes are powers of two."""
-    missing = 2 ** (len(batch) - 1).bit_length() - len(batch)
+    missing = max(least, 2 ** (len(batch) - 1).bit_length()) - len(batch)
     return torch.cat([batch, batch[:1].expand(missing, -1, -1, -1)]) if missing else batch
-
-
-def _probes(bands: int) -> Tensor:
-    """Stamps of all kinds, always the same, that show how far a network's activations reach."""
-    from lensfinder_core.sim.instruments import INSTRUMENTS
-    from lensfinder_core.sim.stamps import Simulator
-
-    instruments = (replace(INSTRUMENTS[name], drops_bands=False) for name in ("space", "ground"))
-    parts = [Simulator(each).draw(range(_PROBES)).pixels for each in instruments]
-    return torch.cat([part[:, torch.arange(bands) % part.shape[1]] for part in parts])

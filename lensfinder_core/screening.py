@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from torch import nn
 
 from lensfinder_core.committee import Committee, Scores
-from lensfinder_core.glance import glance
+from lensfinder_core.preprocessing.screen_input import screen_input
 
 FLOOR = -20.0
 """Objects that are stopped score below this, in the screen's own order; all others do not."""
@@ -35,7 +35,7 @@ class Screen:
 
     def __init__(self, network: nn.Module, cut: float, *, device: str = "cpu") -> None:
         self.cut = cut
-        self._scorer = Committee([network], glance, device=device, cpu_batch=_CPU_BATCH)
+        self._scorer = Committee([network], screen_input, device=device, cpu_batch=_CPU_BATCH)
 
     def margins(self, pixels: Pixels) -> NDArray[np.float32]:
         """Negative for the stamps that it stops."""

@@ -3,8 +3,10 @@
 import torch
 
 from lensfinder_core import nets
-from lensfinder_core.schemes import SCHEMES, scheme_name
-from lensfinder_core.training import Pool, fit
+from lensfinder_core.schemes import SCHEMES, input_shape, scheme_name
+from lensfinder_core.training.recipes import Recipe
+from lensfinder_core.training.samplers import sampler_for
+from lensfinder_core.training.trainer import Trainer
 
 
 def rings_and_blanks(count, seed):
@@ -23,11 +25,13 @@ def prepared(architecture, pixels):
     return SCHEMES[scheme_name(architecture)](pixels)
 
 
-def pool_of(architecture, batch):
-    return Pool.collect([batch], len(batch[0]), 1, SCHEMES[scheme_name(architecture)])
-
-
-def trained(architecture, pool, device="cpu"):
+def trainer_of(architecture, source, device="cpu", *, round_steps=50):
     torch.manual_seed(0)
-    network = nets.build(architecture, channels=pool.inputs.shape[1], widths=[16] * 4)
-    return fit(network, pool, steps=50, batch_size=16, device=device)
+    scheme, recipe = SCHEMES[scheme_name(architecture)], Recipe(stamps=128, batch_size=16)
+    network = nets.build(architecture, channels=input_shape(scheme, 1)[0], widths=[16] * 4)
+    sampler = sampler_for(recipe, source, scheme, round_steps)
+    return Trainer(network, recipe, sampler, steps=50, device=device)
+
+
+def trained(architecture, batch, device="cpu"):
+    return trainer_of(architecture, lambda *_: [batch], device).finish()

@@ -8,7 +8,7 @@ from astropy.wcs import WCS
 
 import lensfinder
 from lensfinder.storage.bundles import Manifest, Network, null_key, save_bundle
-from lensfinder_core import nets, preprocessing
+from lensfinder_core import nets, schemes
 
 SCALE_ARCSEC = 0.2
 SPACING_PX = 45
@@ -17,7 +17,7 @@ SPACING_PX = 45
 def untrained_model(folder, *, seed=0, bands=("g", "r")):
     """A bundle of two small random networks: quick, and blind to nothing."""
     options = {
-        "channels": preprocessing.input_channels(len(bands)),
+        "channels": schemes.channels_of(schemes.FOVEATED, len(bands)),
         "widths": [8, 8, 8, 8],
         "depths": [1, 1, 1, 1],
     }
@@ -33,7 +33,7 @@ def untrained_model(folder, *, seed=0, bands=("g", "r")):
         pixel_scale_arcsec=SCALE_ARCSEC,
         pixel_scale_range_arcsec=(0.1, 0.3),
         psf_fwhm_range_arcsec=(0.5, 1.5),
-        preprocessing=preprocessing.VERSION,
+        preprocessing=schemes.FOVEATED,
         committee=[Network(architecture="compact", options=options)] * 2,
     )
     null = np.random.default_rng(seed).normal(size=2000).astype(np.float32)

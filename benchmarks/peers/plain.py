@@ -16,7 +16,8 @@ from astropy.io import fits
 from astropy.nddata import Cutout2D
 from astropy.wcs import WCS
 
-from lensfinder_core import STAMP_PX, nets, preprocessing
+from lensfinder_core import STAMP_PX, nets
+from lensfinder_core.preprocessing.square import full_field
 
 BATCHES = (2, 4, 8, 16, 32, 64)
 
@@ -24,7 +25,7 @@ BATCHES = (2, 4, 8, 16, 32, 64)
 def committee(bands, model):
     if model is None:
         members = [nets.build("baseline", channels=len(bands)).eval() for _ in range(5)]
-        return members, preprocessing.full_field
+        return members, full_field
     from lensfinder.storage.bundles import load_bundle
 
     bundle = load_bundle(model)

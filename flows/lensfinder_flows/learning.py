@@ -8,9 +8,10 @@ from prefect.artifacts import create_markdown_artifact
 import lensfinder
 from lensfinder.errors import redact
 from lensfinder.execution.clusters import Device
-from lensfinder.shipped.cards import CARD
 from lensfinder.storage.files import Folder
-from lensfinder.training.settings import InstrumentName, RecipeName
+from lensfinder.training.cards import CARD
+from lensfinder.training.settings import InstrumentName
+from lensfinder_core.training.recipes import RecipeName
 from lensfinder_flows import artifacts
 from lensfinder_flows.credentials import Url, redacting_flow
 from lensfinder_flows.tasks import run_stage
@@ -25,11 +26,14 @@ def train_model(
     radii: Literal["with", "without", "only"] | None = None,
     architecture: str | list[str] | None = None,
     recipe: RecipeName | None = None,
+    start: Url | None = None,
     members: int | None = None,
     shared_rounds: int | None = None,
     member_rounds: int | None = None,
     stamps: int | None = None,
     steps: int | None = None,
+    batch_size: int | None = None,
+    learning_rate: float | None = None,
     epochs: float | None = None,
     passes: int | None = None,
     held_out: int | None = None,
@@ -48,7 +52,8 @@ def train_model(
             architecture=architecture, recipe=recipe, members=members, shared_rounds=shared_rounds,
             member_rounds=member_rounds, stamps=stamps, steps=steps, epochs=epochs, passes=passes,
             held_out=held_out, seed=seed, survey=survey, device=device, workers=workers,
-            scheduler=scheduler, **reading or {},
+            scheduler=scheduler, start=start, batch_size=batch_size, learning_rate=learning_rate,
+            **reading or {},
         )  # fmt: skip
         _show_card(out)
         return model

@@ -1,14 +1,6 @@
 """A network of the user's own as a committee member."""
 
-from torch import Tensor, fx, nn
-
-
-@fx.wrap
-def _run_as_it_is(network: nn.Module, images: Tensor) -> Tensor:
-    logits: Tensor = network(images.float().contiguous())
-    if logits.shape not in ((len(images),), (len(images), 1)):
-        raise ValueError(f"expected one logit for each of {len(images)} stamps, got {logits.shape}")
-    return logits.flatten()
+from torch import Tensor, nn
 
 
 class Foreign(nn.Module):
@@ -19,4 +11,9 @@ class Foreign(nn.Module):
         self.network = network
 
     def forward(self, images: Tensor) -> Tensor:
-        return _run_as_it_is(self.network, images)
+        logits: Tensor = self.network(images.float().contiguous())
+        if logits.shape not in ((len(images),), (len(images), 1)):
+            raise ValueError(
+                f"expected one logit for each of {len(images)} stamps, got {logits.shape}"
+            )
+        return logits.flatten()

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from lensfinder_core.nets.dihedral import ORIENTATIONS, orient
-from lensfinder_core.nets.paper_folding import ending_in_dense, fold, nothing
+from lensfinder_core.nets.paper_folding import ending_in_dense, fold, identity
 from lensfinder_core.nets.paper_layers import Conv, Drop, Norm, Pool, Residual, Summed, Tying
+from lensfinder_core.nets.symmetry import ORIENTATIONS, orient
 
 _CENTRE = slice(28, 73)
 # Beyond this a probability rounds to 1 even in float64.
@@ -39,7 +39,7 @@ class Published(nn.Module):
         return nn.Sequential(*(plain if self.passes == 1 else [Orientations(), *plain, Product()]))
 
     def _plain(self) -> list[nn.Module]:
-        return ending_in_dense(fold(self.layers, nothing())[0])
+        return ending_in_dense(fold(self.layers, identity())[0])
 
 
 class Orientations(nn.Module):
@@ -148,8 +148,8 @@ class Views(Published):
 
     def _plain(self) -> list[nn.Module]:
         wide, central = (
-            ending_in_dense(fold(branch, nothing())[0])
+            ending_in_dense(fold(branch, identity())[0])
             for branch in (self.branches.wide, self.branches.central)
         )
-        join = ending_in_dense(fold(list(self.layers)[1:], nothing())[0], count=3)
+        join = ending_in_dense(fold(list(self.layers)[1:], identity())[0], count=3)
         return [Branches(wide, central), *join]

@@ -11,54 +11,56 @@ import torch
 from torch import Tensor, nn
 
 from lensfinder_core.nets import paper_layers as paper
-from lensfinder_core.nets.dihedral import ORIENTATIONS
+from lensfinder_core.nets.symmetry import ORIENTATIONS
 
 
-class Owed(NamedTuple):
+class Affine(NamedTuple):
     """The true maps are `scale * maps + shift`, with a value for each channel or one for all."""
 
     scale: Tensor
     shift: Tensor
 
-    def then(self, scale: Tensor, shift: Tensor) -> "Owed":
-        return Owed(self.scale * scale, self.shift * scale + shift)
+    def then(self, scale: Tensor, shift: Tensor) -> "Affine":
+        return Affine(self.scale * scale, self.shift * scale + shift)
 
 
-def nothing() -> Owed:
-    return Owed(torch.ones(1), torch.zeros(1))
+def identity() -> Affine:
+    return Affine(torch.ones(1), torch.zeros(1))
 
 
-def _after_relu(gain: float = 1.0) -> Owed:
-    return Owed(
+def _after_relu(gain: float = 1.0) -> Affine:
+    return Affine(
         torch.tensor([paper.RELU_GAIN * gain]), torch.tensor([-paper.RELU_MEAN * paper.RELU_GAIN])
     )
 
 
 @torch.no_grad()
-def fold(layers: Iterable[nn.Module], owed: Owed) -> tuple[list[nn.Module], Owed]:
-    """Plain layers, on the CPU, and what is still owed on their output."""
+def fold(layers: Iterable[nn.Module], pending: Affine) -> tuple[list[nn.Module], Affine]:
+    """Plain layers, on the CPU, and the scale and shift that their output still needs."""
     plain: list[nn.Module] = []
     summed = False
     for layer in layers:
         if isinstance(layer, paper.Conv):
-            plain += [_convolution(layer, owed, summed)] + [nn.ReLU()] * (not layer.linear)
-            owed, summed = nothing() if layer.linear else _after_relu(), False
+            plain += [_convolution(layer, pending, summed)] + [nn.ReLU(True)] * (not layer.linear)
+            pending, summed = identity() if layer.linear else _after_relu(), False
         elif isinstance(layer, paper.Pool):
             # It follows an activation, whose positive scale does not change which value is largest.
             plain.append(nn.MaxPool2d(2))
-            owed = owed.then(*(term.cpu() for term in layer.affine()))
+            pending = pending.then(*(term.cpu() for term in layer.affine()))
         elif isinstance(layer, paper.Norm):
             mean, variance = (term.cpu() for term in layer.statistics())
             gain = (variance + paper.EPSILON).rsqrt()
-            owed = owed.then(gain, -mean * gain).then(*(term.cpu() for term in layer.affine()))
+            pending = pending.then(gain, -mean * gain).then(
+                *(term.cpu() for term in layer.affine())
+            )
         elif isinstance(layer, paper.Residual):
-            plain.append(PlainResidual(layer, owed))
-            owed = _after_relu(1 / math.sqrt(2))
+            plain.append(PlainResidual(layer, pending))
+            pending = _after_relu(1 / math.sqrt(2))
         elif isinstance(layer, paper.Summed):
             summed = True
         elif not isinstance(layer, paper.Drop):
             raise TypeError(f"cannot fold {type(layer).__name__}")
-    return plain, owed
+    return plain, pending
 
 
 @torch.no_grad()
@@ -75,13 +77,13 @@ def _dense(conv: nn.Conv2d) -> nn.Linear:
     return dense
 
 
-def _convolution(layer: paper.Conv, owed: Owed, summed: bool = False) -> nn.Conv2d:
+def _convolution(layer: paper.Conv, pending: Affine, summed: bool = False) -> nn.Conv2d:
     kernel = layer.kernel().cpu()
     if summed:
         kernel = kernel.repeat(1, ORIENTATIONS, 1, 1) / math.sqrt(ORIENTATIONS)
-    shifts = (kernel.sum((2, 3)) * owed.shift).sum(1)
+    shifts = (kernel.sum((2, 3)) * pending.shift).sum(1)
     conv = nn.Conv2d(kernel.shape[1], len(kernel), layer.size, device="meta")
-    conv.weight = nn.Parameter((kernel * owed.scale[:, None, None]).contiguous())
+    conv.weight = nn.Parameter((kernel * pending.scale[:, None, None]).contiguous())
     conv.bias = nn.Parameter(layer.bias.cpu().repeat(layer.copies) + shifts)
     return conv
 
@@ -91,14 +93,14 @@ class PlainResidual(nn.Module):
 
     scale: Tensor
 
-    def __init__(self, block: paper.Residual, owed: Owed) -> None:
+    def __init__(self, block: paper.Residual, pending: Affine) -> None:
         super().__init__()
         self.rim = len(block.branch)
-        self.branch = nn.Sequential(*fold(block.branch, owed)[0])
-        self.shortcut = _convolution(block.shortcut, owed) if block.shortcut else None
+        self.branch = nn.Sequential(*fold(block.branch, pending)[0])
+        self.shortcut = _convolution(block.shortcut, pending) if block.shortcut else None
         if not block.shortcut:
-            self.register_buffer("scale", owed.scale[:, None, None].clone())
-            self.branch[-1].get_parameter("bias").add_(owed.shift)
+            self.register_buffer("scale", pending.scale[:, None, None].clone())
+            self.branch[-1].get_parameter("bias").add_(pending.shift)
 
     def forward(self, maps: Tensor) -> Tensor:
         kept = maps[:, :, self.rim : -self.rim, self.rim : -self.rim]

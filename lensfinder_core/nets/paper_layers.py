@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from lensfinder_core.nets.dihedral import ORIENTATIONS, tied_places
+from lensfinder_core.nets.symmetry import ORIENTATIONS, tied_places
 
 # They give the ReLU of a standard normal variable zero mean and unit variance.
 RELU_MEAN = 1 / math.sqrt(2 * math.pi)

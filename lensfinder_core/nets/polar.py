@@ -12,8 +12,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 WIDTHS = (32, 64, 96, 160)
-HINTS = 16
-"""Further outputs that only training uses."""
+AUXILIARY = 16
+"""Further outputs: the logarithm of the Einstein radius, then a logit for each kind of object."""
 
 
 class Layer(NamedTuple):
@@ -131,14 +131,20 @@ class Polar(nn.Module):
             *(MirroredBlock(layer, lifts=i == 0) for i, layer in enumerate(self.layers))
         )
         self.head = nn.Linear(widths[-1] // 2, 1)
-        self.hints = nn.Linear(widths[-1] // 2, HINTS)
+        # Stored weights go by this name.
+        self.hints = nn.Linear(widths[-1] // 2, AUXILIARY)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        return self.with_hints(inputs)[0]
+        return self.with_auxiliary(inputs)[0]
 
-    def with_hints(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+    def with_auxiliary(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         features = self.blocks(_transposed(inputs)).amax((2, 3)).unflatten(1, (2, -1)).mean(1)
         return self.head(features).flatten(), self.hints(features)
+
+    @torch.no_grad()
+    def kind_probabilities(self, inputs: Tensor) -> Tensor:
+        """(N, kind), in the order of the simulator's kinds, if its training stamps had them."""
+        return self.with_auxiliary(inputs)[1][:, 1:].softmax(1)
 
     @torch.no_grad()
     def expanded(self) -> nn.Module:

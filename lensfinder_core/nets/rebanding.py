@@ -7,7 +7,7 @@ from torch import nn
 
 from lensfinder_core.nets.dihedral import TiedBlock
 from lensfinder_core.nets.polar import MirroredBlock
-from lensfinder_core.nets.regressor_polar import CHANNELS_PER_BAND
+from lensfinder_core.preprocessing.radius_input import CHANNELS_PER_BAND
 from lensfinder_core.schemes import channels_of
 
 Sources = Sequence[int | None]

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from lensfinder_core.nets.regressor import Mixture, Regressor
-from lensfinder_core.nets.regressor_polar import CHANNELS_PER_BAND, polar_features
+from lensfinder_core.preprocessing.radius_input import CHANNELS_PER_BAND, polar_features
 
 
 class _AroundTheRing(nn.Module):

@@ -9,7 +9,7 @@ import torch
 from scipy import linalg
 from torch import Tensor
 
-from lensfinder_core.nets.regressor_polar import CHANNELS_PER_BAND
+from lensfinder_core.preprocessing.radius_input import CHANNELS_PER_BAND
 from lensfinder_core.radii.error_scale import ErrorScale, fit_error_scale
 from lensfinder_core.radii.prediction import BATCH, Floats, Prediction
 

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from lensfinder_core.nets.regressor import Regressor
-from lensfinder_core.preprocessing import measure_background
+from lensfinder_core.preprocessing.background import measure_background
 from lensfinder_core.radii.prediction import BATCH
 
 Stamps = NDArray[np.float32] | Tensor

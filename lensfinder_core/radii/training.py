@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from lensfinder_core.inference import fastest_dtype
+from lensfinder_core.inference.folding import fastest_dtype
 from lensfinder_core.nets.losses import beta_nll, mmd
 from lensfinder_core.nets.regressor import Mixture, Regressor
 

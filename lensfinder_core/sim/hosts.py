@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from lensfinder_core import STAMP_PX
-from lensfinder_core.preprocessing import measure_background
+from lensfinder_core.preprocessing.background import measure_background
 from lensfinder_core.sim.canvas import Canvas, flux_of
 from lensfinder_core.sim.draws import Draws
 from lensfinder_core.sim.injection import draw_lenses, paint_arcs, with_photon_noise

@@ -37,13 +37,6 @@ def gaussian(radius2: Tensor, *, sigma: Tensor) -> Tensor:
     return fade(radius2 * (-0.5 / (sigma * sigma)))
 
 
-def moffat(radius2: Tensor, *, fwhm: Tensor, beta: Tensor) -> Tensor:
-    """Moffat (1969) profile of unit total flux, per unit area."""
-    alpha2 = fwhm * fwhm / (4 * (2 ** (1 / beta) - 1))
-    falloff = (radius2 / alpha2).add_(1).log_().mul_(-beta)
-    return fade(falloff.add_(torch.log((beta - 1) / (math.pi * alpha2))))
-
-
 def fade(exponent: Tensor) -> Tensor:
     """exp() in place, stopping short of subnormal numbers, which CPUs handle very slowly."""
     return exponent.clamp_(min=-40.0).exp_()

@@ -22,7 +22,8 @@ from lensfinder_core.sim.populations import KINDS, LENS_KINDS, Population
 
 # A stamp counts as a lens only if its arcs reach this signal-to-noise ratio.
 DETECTABLE_SNR = 10.0
-BATCH = 128
+# A GPU draws thirty times as many stamps a second in large batches.
+BATCH, _GPU_BATCH = 128, 4096
 
 # A fast size for the FFT, with a margin for the light that wraps around.
 CANVAS_PX = 112
@@ -52,7 +53,8 @@ class Simulator:
     seed: int = 0
     device: str = "cpu"
 
-    def batches(self, count: int, *, start: int = 0, size: int = BATCH) -> Iterator[Stamps]:
+    def batches(self, count: int, *, start: int = 0, size: int | None = None) -> Iterator[Stamps]:
+        size = size or (BATCH if self.device == "cpu" else _GPU_BATCH)
         for first in range(start, start + count, size):
             yield self.draw(np.arange(first, min(first + size, start + count)))
 

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from lensfinder_core.arithmetic import on_both_axes, signed_asinh
+from lensfinder_core.preprocessing.arithmetic import on_both_axes, signed_asinh
 
 
 def test_signed_asinh_is_asinh_and_leaves_its_input():

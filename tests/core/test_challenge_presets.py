@@ -3,7 +3,7 @@ import pytest
 from scipy.stats import ks_2samp
 
 from benchmarks.challenge import COLUMNS, challenge_lenses, simulated_lenses
-from lensfinder_core.preprocessing import measure_background
+from lensfinder_core.preprocessing.background import measure_background
 from lensfinder_core.sim.challenge import ChallengeSimulator
 from lensfinder_core.sim.challenge_presets import PRESETS
 

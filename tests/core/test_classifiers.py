@@ -5,22 +5,22 @@ from sklearn.metrics import roc_auc_score
 
 from lensfinder_core import nets
 from lensfinder_core.metrics import auc, bootstrap, recall_at_rate
-from lensfinder_core.nets.dihedral import orient
-from lensfinder_core.training import kind_probabilities
-from tests.rings import pool_of, prepared, rings_and_blanks, trained
+from lensfinder_core.nets.symmetry import orient
+from lensfinder_core.sim.populations import KINDS
+from tests.rings import prepared, rings_and_blanks, trained, trainer_of
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 @pytest.mark.parametrize("architecture", ["polar", "compact", "dihedral"])
 def test_training_learns_to_find_rings(architecture, device):
-    network = trained(architecture, pool_of(architecture, rings_and_blanks(128, 0)), device)
+    network = trained(architecture, rings_and_blanks(128, 0), device)
     scores = network(prepared(architecture, rings_and_blanks(60, 1)[0])).detach()
     assert auc(scores[1::2], scores[::2]) > 0.97
 
 
 @pytest.mark.parametrize("architecture", ["polar", "dihedral"])
 def test_no_flip_or_turn_moves_a_score_even_once_expanded(architecture):
-    network = trained(architecture, pool_of(architecture, rings_and_blanks(32, 0)))
+    network = trained(architecture, rings_and_blanks(32, 0))
     pixels, _ = rings_and_blanks(6, 1)
     expected = network(prepared(architecture, pixels))
     assert expected.std() > 0.1
@@ -33,20 +33,25 @@ def test_no_flip_or_turn_moves_a_score_even_once_expanded(architecture):
 def test_a_polar_network_learns_the_kinds_that_it_is_told():
     pixels, truth = rings_and_blanks(128, 0)
     truth = {"is_lens": np.zeros(128, bool), "kind": np.where(truth["is_lens"], "ring", "star")}
-    network = trained("polar", pool_of("polar", (pixels, truth)))
-    with torch.no_grad():
-        rings = kind_probabilities(network, prepared("polar", rings_and_blanks(60, 1)[0]))["ring"]
+    network = trained("polar", (pixels, truth))
+    kinds = network.kind_probabilities(prepared("polar", rings_and_blanks(60, 1)[0]))
+    rings = kinds[:, KINDS.index("ring")]
     assert auc(rings[1::2], rings[::2]) > 0.97
 
 
-def test_mining_finds_the_non_lenses_that_look_like_lenses():
-    pool = pool_of("dihedral", rings_and_blanks(128, 0))
-    # Copies of lenses, which no network can learn by heart to be none.
-    pool.inputs[1::4], pool.inputs[3::4] = pool.inputs[1].clone(), pool.inputs[3].clone()
-    pool.labels[[1, 3]] = 0
-    trained("dihedral", pool)
-    hardest = pool.hardest_non_lenses(4).inputs
-    assert all((hardest == pool.inputs[row]).flatten(1).all(1).any() for row in (1, 3))
+@pytest.mark.parametrize("stop", [3, 4, 6])
+def test_training_resumes_at_any_step_to_the_same_weights(stop):
+    def source(round_, count):
+        return [rings_and_blanks(32, round_)]
+
+    whole, resumed = (trainer_of("polar", source, round_steps=4) for _ in range(2))
+    for _ in range(9):
+        whole.step()
+        if whole.done == stop:
+            resumed.restore(whole.state())
+    while resumed.done < whole.done:
+        resumed.step()
+    torch.testing.assert_close(resumed.state(), whole.state(), atol=0, rtol=0, equal_nan=True)
 
 
 def test_an_unknown_architecture_is_named_with_the_known_ones():

@@ -6,9 +6,10 @@ import torch
 
 from lensfinder.storage.bundles import load_bundle
 from lensfinder_core import committee as module
-from lensfinder_core import integers, nets
+from lensfinder_core import nets
 from lensfinder_core.committee import Committee
-from lensfinder_core.preprocessing import input_channels, preprocess
+from lensfinder_core.inference import int8
+from lensfinder_core.preprocessing.square import foveated, input_channels
 from lensfinder_core.sim.instruments import INSTRUMENTS
 from lensfinder_core.sim.populations import Population
 from lensfinder_core.sim.stamps import Simulator
@@ -36,14 +37,14 @@ def members(pixels):
     with torch.no_grad():
         for network in networks:
             for _ in range(80):
-                network(preprocess(torch.from_numpy(pixels[::5])))
+                network(foveated(torch.from_numpy(pixels[::5])))
     return [network.eval() for network in networks]
 
 
 @pytest.fixture(scope="module")
 def eager(members, pixels):
     with torch.no_grad():
-        return torch.stack([m(preprocess(torch.from_numpy(pixels))) for m in members], 1).numpy()
+        return torch.stack([m(foveated(torch.from_numpy(pixels))) for m in members], 1).numpy()
 
 
 @pytest.fixture
@@ -54,7 +55,7 @@ def bfloat16(monkeypatch):
 
 @pytest.mark.parametrize("device", DEVICES)
 def test_float32_path_equals_the_eager_networks(members, pixels, eager, device):
-    scores = Committee(members, preprocess, device=device, exact_above=-math.inf).score(pixels)
+    scores = Committee(members, foveated, device=device, exact_above=-math.inf).score(pixels)
     np.testing.assert_allclose(scores.members, eager, atol=1e-4)
     np.testing.assert_allclose(scores.score, eager.mean(1), atol=1e-4)
     np.testing.assert_allclose(scores.probability, (1 / (1 + np.exp(-eager))).mean(1), atol=1e-4)
@@ -74,16 +75,16 @@ def test_the_quick_pass_follows_float32_and_does_not_tie(device):
 @pytest.mark.usefixtures("bfloat16")
 def test_the_best_stamps_get_float32_scores(members, pixels, eager):
     cut = float(np.median(eager.mean(1)))
-    error = np.abs(
-        Committee(members, preprocess, exact_above=cut).score(pixels).members - eager
-    ).max(axis=1)
+    error = np.abs(Committee(members, foveated, exact_above=cut).score(pixels).members - eager).max(
+        axis=1
+    )
     order = np.argsort(eager.mean(1))
     assert error[order[-10:]].max() < 1e-5 < error[order[:10]].max()
 
 
 @pytest.mark.parametrize("exact_above", [-math.inf, math.inf])
 def test_a_score_does_not_depend_on_the_rest_of_its_batch(members, pixels, exact_above):
-    committee = Committee(members, preprocess, exact_above=exact_above)
+    committee = Committee(members, foveated, exact_above=exact_above)
     alone = np.concatenate([committee.score(pixels[[i]]).members for i in range(len(pixels))])
     np.testing.assert_array_equal(alone, committee.score(pixels).members)
 
@@ -103,22 +104,13 @@ def test_running_out_of_memory_shrinks_the_batch(members, pixels, eager):
     def small_memory(batch):
         if len(batch) > 5:
             raise torch.OutOfMemoryError
-        return preprocess(batch)
+        return foveated(batch)
 
     committee = Committee(members, small_memory, exact_above=-math.inf)
     np.testing.assert_allclose(committee.score(pixels).members, eager, atol=1e-4)
     assert committee.batch_size == 4
 
 
-@pytest.mark.skipif(not integers.has_integer_instructions(), reason="this CPU has no VNNI")
-def test_a_silent_channel_with_huge_weights_does_not_spoil_the_integers():
-    torch.manual_seed(0)
-    convs = [torch.nn.Conv2d(inputs, 8, 3) for inputs in (1, 8, 8)]
-    with torch.no_grad():
-        convs[0].bias[0], convs[1].weight[:, 0] = -100, 300
-    layers = [layer for conv in convs for layer in (conv, torch.nn.ReLU())]
-    network, images = torch.nn.Sequential(*layers), torch.randn(8, 1, 12, 12)
-    expected = network(images).detach()
-    rounded = integers.in_integers(network, lambda: images)
-    assert isinstance(rounded[-1], integers.IntegerConv)
-    assert (rounded(images) - expected).std() < 0.05 * expected.std()
+def test_a_pytorch_without_the_private_operator_scores_in_floating_point(monkeypatch):
+    monkeypatch.setattr(int8.torch.ops, "onednn", object())
+    assert not int8.supports_int8.__wrapped__()

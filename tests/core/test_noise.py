@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 import torch
 
-from lensfinder_core.noise import stamp_noise
-from lensfinder_core.preprocessing import measure_background
+from lensfinder_core.preprocessing.background import measure_background
+from lensfinder_core.preprocessing.noise import stamp_noise
 
 
 @pytest.mark.parametrize("gain", [1e-12, 1, 1e37])

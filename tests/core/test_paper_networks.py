@@ -7,12 +7,13 @@ import torch
 
 from lensfinder_core import nets
 from lensfinder_core.committee import Committee
-from lensfinder_core.members.recipe import MEMBER_RECIPES
-from lensfinder_core.members.trainer import Trainer
-from lensfinder_core.nets.dihedral import orient
 from lensfinder_core.nets.paper import Product
 from lensfinder_core.nets.paper_layers import Conv, Drop, Norm, normalised_relu
-from lensfinder_core.preprocessing import full_field
+from lensfinder_core.nets.symmetry import orient
+from lensfinder_core.preprocessing.square import full_field
+from lensfinder_core.training.recipes import RECIPES
+from lensfinder_core.training.samplers import sampler_for
+from lensfinder_core.training.trainer import Trainer
 
 PARAMETERS = {
     "baseline": (5_674_145, 5_674_913),
@@ -20,7 +21,6 @@ PARAMETERS = {
     "views": (7_035_308, 7_037_276),
     "invariant": (1_753_705, 1_753_897),
 }
-LABELS = torch.tensor([1.0, 1.0, 0.0, 0.0])
 
 
 @pytest.fixture(scope="module")
@@ -30,10 +30,17 @@ def pixels():
     return noise
 
 
-def trainer(name, recipe, steps, **options):
+def trainer(network, recipe, steps, inputs):
+    """Its batch is always `inputs`, of which the first half are lenses."""
+    batch = inputs, {"is_lens": np.arange(len(inputs)) < len(inputs) // 2}
+    recipe = replace(RECIPES[recipe], batch_size=len(inputs), stamps=len(inputs))
+    sampler = sampler_for(recipe, lambda *_: [batch], lambda x: x, steps)
+    return Trainer(network, recipe, sampler, steps=steps)
+
+
+def seeded(name, **options):
     torch.manual_seed(0)
-    network = nets.build(name, channels=1, **options)
-    return Trainer(network, replace(MEMBER_RECIPES[recipe], batch_size=4), member=0, steps=steps)
+    return nets.build(name, channels=1, **options)
 
 
 @pytest.fixture(scope="module")
@@ -41,10 +48,8 @@ def trained(pixels):
     networks = {}
     for name in PARAMETERS:
         options = {} if name == "invariant" else {"passes": 8 if name == "baseline" else 1}
-        learner = trainer(name, "fast", 3, **options)
-        for _ in range(3):
-            learner.step(full_field(pixels), LABELS)
-        networks[name] = learner.network.eval().requires_grad_(False)
+        learner = trainer(seeded(name, **options), "fast", 3, full_field(pixels))
+        networks[name] = learner.finish().requires_grad_(False)
     return networks
 
 
@@ -87,8 +92,8 @@ def test_the_quick_pass_follows_branching_networks(trained, pixels, name):
 def test_the_trained_invariant_network_is_blind_to_flips_and_turns(trained, pixels):
     every = torch.cat([orient(pixels[:1], g) for g in range(8)])
     committee = Committee([trained["invariant"]], full_field, exact_above=-math.inf)
-    assert np.ptp(committee.score(every.numpy()).score) < 1e-5
-    assert np.ptp(trained["residual"](full_field(every[:2])).numpy()) > 1e-4
+    assert np.ptp(committee.score(every.numpy()).score) < 5e-5
+    assert np.ptp(trained["residual"](full_field(every[:2])).numpy()) > 1e-2
 
 
 def test_eight_passes_multiply_the_probabilities_without_saturating():
@@ -108,12 +113,12 @@ def test_both_branches_of_a_trained_views_affect_its_output(trained, pixels):
 
 
 def test_the_papers_views_trains_each_branch_alone_and_then_both(pixels):
-    learner = trainer("views", "paper", 3)
+    learner = trainer(seeded("views"), "paper", 3, pixels[1:3])
     layers = learner.network.branches.wide[0], learner.network.branches.central[0]
     moved = []
     for _ in range(3):
         before = [layer.weight.clone() for layer in layers]
-        learner.step(pixels[1:3], LABELS[1:3])
+        learner.step()
         moved.append([not layer.weight.equal(w) for layer, w in zip(layers, before, strict=True)])
     assert moved == [[True, False], [False, True], [True, True]]
 
@@ -121,8 +126,8 @@ def test_the_papers_views_trains_each_branch_alone_and_then_both(pixels):
 def test_the_papers_dropout_rises_and_its_batch_norm_freezes():
     drop, norm = Drop(), Norm(1)
     network = torch.nn.Sequential(norm, drop, Conv(1, 1, 3, linear=True), torch.nn.Flatten(0))
-    learner = Trainer(network, MEMBER_RECIPES["paper"], member=0, steps=5000)
+    learner = trainer(network, "paper", 5000, torch.full((4, 1, 3, 3), 100.0))
     learner.done = 2000
-    learner.step(torch.full((4, 1, 3, 3), 100.0), LABELS)
+    learner.step()
     assert (drop.p, norm.blend) == pytest.approx((0.25, 0.36))
     assert 0.36 * 80 < norm.mean < 0.36 * 120

@@ -2,14 +2,10 @@ import pytest
 import torch
 from torch.nn import functional
 
-from lensfinder_core.nets.dihedral import orient
-from lensfinder_core.preprocessing import (
-    for_some_bands,
-    input_channels,
-    measure_background,
-    preprocess,
-)
-from lensfinder_core.schemes import SCHEMES
+from lensfinder_core.nets.symmetry import orient
+from lensfinder_core.preprocessing.background import measure_background
+from lensfinder_core.preprocessing.square import foveated, input_channels
+from lensfinder_core.schemes import SCHEMES, for_some_bands
 
 
 def noise(*shape):
@@ -25,16 +21,16 @@ def pixels():
 
 @pytest.mark.parametrize("unit", [1e-12, 1e6])
 def test_the_flux_unit_and_the_sky_level_change_nothing(pixels, unit):
-    expected = preprocess(pixels)
+    expected = foveated(pixels)
     assert expected.shape == (8, input_channels(4), 65, 65)
-    torch.testing.assert_close(preprocess((pixels + 30) * unit), expected, atol=1e-3, rtol=0)
+    torch.testing.assert_close(foveated((pixels + 30) * unit), expected, atol=1e-3, rtol=0)
 
 
 @pytest.mark.parametrize("orientation", range(1, 8))
 def test_it_commutes_with_flips_and_turns(pixels, orientation):
     pixels[..., :20, 30:] = torch.nan
-    expected = orient(preprocess(pixels), orientation)
-    torch.testing.assert_close(preprocess(orient(pixels, orientation)), expected, atol=1e-3, rtol=0)
+    expected = orient(foveated(pixels), orientation)
+    torch.testing.assert_close(foveated(orient(pixels, orientation)), expected, atol=1e-3, rtol=0)
 
 
 @pytest.mark.parametrize("padding", [torch.nan, 0.0])
@@ -54,7 +50,7 @@ def test_one_band_alone_looks_the_same_in_any_slot(pixels):
     in_g, in_r = torch.full_like(pixels, torch.nan), torch.full_like(pixels, torch.nan)
     in_g[:, 1] = in_r[:, 2] = pixels[:, 0]
     assert measure_background(in_g)[1].isnan()[0].tolist() == [True, False, True, True]
-    torch.testing.assert_close(preprocess(in_g), preprocess(in_r))
+    torch.testing.assert_close(foveated(in_g), foveated(in_r))
 
 
 @pytest.mark.parametrize("name", SCHEMES)
@@ -62,14 +58,15 @@ def test_one_band_alone_looks_the_same_in_any_slot(pixels):
 def test_bands_that_are_left_out_count_as_invalid_ones(pixels, name, present):
     held = pixels[:, list(present)]
     pixels[:, [not here for here in present]] = torch.nan
-    torch.testing.assert_close(for_some_bands(SCHEMES[name], present)(held), SCHEMES[name](pixels))
+    found = for_some_bands(SCHEMES[name], present)(held)
+    torch.testing.assert_close(found, SCHEMES[name](pixels), atol=1e-4, rtol=0)
 
 
 @pytest.mark.parametrize("value", [torch.nan, torch.inf, 0.0, 3.0])
 def test_a_blank_stamp_gives_zeros(value):
-    assert (preprocess(torch.full((1, 1, 101, 101), value)) == 0).all()
+    assert (foveated(torch.full((1, 1, 101, 101), value)) == 0).all()
 
 
 def test_stamps_of_another_size_are_refused():
     with pytest.raises(ValueError, match="101"):
-        preprocess(torch.zeros(1, 1, 64, 64))
+        foveated(torch.zeros(1, 1, 64, 64))

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 import torch
 
-from lensfinder.shipped.regressors import load_estimator, simulated_instrument
 from lensfinder.storage.bundles import SHIPPED, load_bundle
-from lensfinder_core.nets.dihedral import orient
-from lensfinder_core.nets.regressor_polar import find_centre
+from lensfinder.training.regressors import load_estimator, simulated_instrument
+from lensfinder_core.nets.symmetry import orient
+from lensfinder_core.preprocessing.galaxy import find_centre
 from lensfinder_core.sim.populations import Population
 from lensfinder_core.sim.stamps import Simulator
 

@@ -4,13 +4,14 @@ import numpy as np
 import pytest
 import torch
 
-from lensfinder_core import distilling, nets, screening
+from lensfinder_core import nets, screening
 from lensfinder_core.committee import Committee, Scores
-from lensfinder_core.ensemble import Recipe
-from lensfinder_core.glance import glance
-from lensfinder_core.nets.dihedral import orient
+from lensfinder_core.nets.symmetry import orient
 from lensfinder_core.polar import polar
-from tests.rings import pool_of, rings_and_blanks, trained
+from lensfinder_core.preprocessing.screen_input import screen_input
+from lensfinder_core.training import distillation
+from lensfinder_core.training.recipes import Recipe
+from tests.rings import rings_and_blanks, trained
 
 
 @pytest.fixture(scope="module")
@@ -21,10 +22,10 @@ def pixels():
 @pytest.fixture(scope="module")
 def screen(pixels):
     torch.manual_seed(0)
-    network = nets.build(distilling.ARCHITECTURE, **distilling.OPTIONS)
+    network = nets.build(distillation.ARCHITECTURE, **distillation.OPTIONS)
     with torch.no_grad():
         for _ in range(40):
-            network(glance(torch.from_numpy(pixels[:16])))
+            network(screen_input(torch.from_numpy(pixels[:16])))
     logits = screening.Screen(network.eval(), 0.0).margins(pixels)
     return screening.Screen(network, float(np.median(logits)))
 
@@ -54,29 +55,31 @@ def test_a_few_stopped_stamps_are_audited_however_they_are_batched(screen, pixel
     np.testing.assert_array_equal(screen.sift(np.array_split(pixels, 30), corners).audit, audit)
 
 
-def test_a_glance_is_blind_to_the_flux_unit_absent_bands_and_a_few_bad_pixels(pixels):
+def test_the_screens_input_ignores_the_flux_unit_absent_bands_and_bad_pixels(pixels):
     stamps = torch.from_numpy(pixels[:8])
-    expected = glance(stamps)
-    torch.testing.assert_close(glance(stamps * 1e-12), expected, atol=2e-3, rtol=0)
-    torch.testing.assert_close(glance(torch.cat([stamps * torch.nan, stamps], 1)), expected)
-    torch.testing.assert_close(glance(orient(stamps, 1)), expected.roll(-8, 2), atol=2e-3, rtol=0)
+    expected = screen_input(stamps)
+    torch.testing.assert_close(screen_input(stamps * 1e-12), expected, atol=2e-3, rtol=0)
+    torch.testing.assert_close(screen_input(torch.cat([stamps * torch.nan, stamps], 1)), expected)
+    torch.testing.assert_close(
+        screen_input(orient(stamps, 1)), expected.roll(-8, 2), atol=2e-3, rtol=0
+    )
     holed = stamps.clone()
     holed[..., ::3, 80] = torch.nan
-    assert (glance(holed) - expected)[:, 0].abs().max() < 0.15
-    assert glance(stamps * torch.nan).isfinite().all()
+    assert (screen_input(holed) - expected)[:, 0].abs().max() < 0.15
+    assert screen_input(stamps * torch.nan).isfinite().all()
 
 
-def test_a_glance_stacks_bands_alike_with_and_without_invalid_pixels(pixels):
+def test_the_screens_input_stacks_bands_alike_with_and_without_invalid_pixels(pixels):
     stamps = torch.from_numpy(pixels[:24]).view(8, 3, 101, 101) * torch.tensor(
         [[[1.0]], [[5]], [[9]]]
     )
     with_absent = torch.cat([stamps + 3, stamps[:, :1] * torch.nan], 1)
-    torch.testing.assert_close(glance(with_absent), glance(stamps), atol=2e-3, rtol=0)
+    torch.testing.assert_close(screen_input(with_absent), screen_input(stamps), atol=2e-3, rtol=0)
 
 
 def test_a_distilled_screen_stops_blanks_and_passes_what_its_committee_finds(pixels, monkeypatch):
-    monkeypatch.setattr(distilling, "FEWEST_LENSES", 50)
-    member = trained("polar", pool_of("polar", rings_and_blanks(128, 0)))
+    monkeypatch.setattr(distillation, "FEWEST_LENSES", 50)
+    member = trained("polar", rings_and_blanks(128, 0))
     committee = Committee([member], polar, exact_above=-math.inf)
     scores = committee.score(pixels[:200]).score
 
@@ -84,8 +87,8 @@ def test_a_distilled_screen_stops_blanks_and_passes_what_its_committee_finds(pix
         return [rings_and_blanks(count, round_)]
 
     null = np.full(10, scores.mean(), np.float32)
-    assert distilling.distil(committee, source, Recipe(stamps=100), null, 1) is None
-    made = distilling.distil(committee, source, Recipe(stamps=300, steps=30), null, 1)
+    assert distillation.distil(committee, source, Recipe(stamps=100), null) is None
+    made = distillation.distil(committee, source, Recipe(stamps=300, steps=30), null)
     passes = screening.Screen(made.network, made.cut).margins(pixels[:200]) >= 0
     assert passes[1::2].mean() > 0.95
     assert passes[::2].mean() < 0.1

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from lensfinder_core.metrics import auc
-from lensfinder_core.preprocessing import measure_background
+from lensfinder_core.preprocessing.background import measure_background
 from lensfinder_core.sim.colours import galaxy_fluxes
 from lensfinder_core.sim.draws import Draws
 from lensfinder_core.sim.instruments import INSTRUMENTS, draw_conditions, draw_noise

@@ -150,11 +150,14 @@ def release(root, scratch):
 
 
 def pin_networks(root, scratch):
+    # isort: off
+    from lensfinder_core.glance import glance
     from outputs import SCHEMES, STAMPS, model_outputs, scheme_outputs, seeded_model
 
     import lensfinder
     from lensfinder_core import nets
 
+    SCHEMES["glance-1"] = glance
     expected = {
         name: model_outputs(root, root / f"models/{name}", "ground" if name == "polar" else "space")
         for name in NARROW
@@ -169,7 +172,7 @@ def pin_networks(root, scratch):
         scores = model_outputs(root, seeded_model(scratch / name, own, shapes), "space")["score"]
         expected[name] = {"manifest": own, "shapes": shapes, "score": scores}
     (root / "expected/models.json").write_text(json.dumps(expected))
-    cases = [(name, kind) for name in (*SCHEMES, "glance-1") for kind in STAMPS]
+    cases = [(name, kind) for name in SCHEMES for kind in STAMPS]
     np.savez(root / "expected/schemes", **{" ".join(c): scheme_outputs(root, *c) for c in cases})
 
 

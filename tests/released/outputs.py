@@ -20,7 +20,6 @@ import lensfinder
 from lensfinder.storage.bundles import load_bundle
 from lensfinder.storage.files import checksum
 from lensfinder.storage.stamps import arrange_bands
-from lensfinder_core.glance import glance
 from lensfinder_core.schemes import SCHEMES
 
 ARCHIVE = Path(__file__).with_name("format-1.tar.xz")
@@ -53,7 +52,7 @@ def model_outputs(stored, model, kind):
     outputs, bundle = {name: table[name].tolist() for name in COLUMNS}, load_bundle(model)
     for screen in bundle.networks("screen"):
         pixels = arrange_bands(np.load(path), bands.split(","), bundle.manifest.bands)
-        outputs["screen"] = screen(glance(torch.from_numpy(pixels))).tolist()
+        outputs["screen"] = screen(SCHEMES["glance-1"](torch.from_numpy(pixels))).tolist()
     return outputs
 
 
@@ -67,7 +66,7 @@ def shipped_outputs(stored):
 def scheme_outputs(stored, name, kind):
     """A sample of the values that a preprocessing scheme hands to its networks."""
     pixels = torch.from_numpy(np.load(stored / f"stamps/{kind}.npy"))
-    return (SCHEMES | {"glance-1": glance})[name](pixels).float().flatten()[::SAMPLED].numpy()
+    return SCHEMES[name](pixels).float().flatten()[::SAMPLED].numpy()
 
 
 def seeded_model(folder, manifest, shapes):

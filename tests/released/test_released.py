@@ -9,7 +9,7 @@ import pytest
 from astropy.io import fits
 
 import lensfinder
-from lensfinder_core import polar
+from lensfinder_core.preprocessing import galaxy
 from tests.released import outputs
 
 RUNS = ("run", "run-old-chunks", "run-no-wcs")
@@ -59,7 +59,7 @@ def test_weights_for_the_papers_networks_give_the_same_scores(stored, tmp_path, 
 
 
 @pytest.mark.parametrize("kind", outputs.STAMPS)
-@pytest.mark.parametrize("scheme", [*SCHEMES, "glance-1"])
+@pytest.mark.parametrize("scheme", SCHEMES)
 def test_a_preprocessing_scheme_never_changes(stored, scheme, kind):
     with np.load(stored / "expected/schemes.npz") as pinned:
         found = outputs.scheme_outputs(stored, scheme, kind)
@@ -67,7 +67,7 @@ def test_a_preprocessing_scheme_never_changes(stored, scheme, kind):
 
 
 def test_the_pin_notices_a_changed_constant(stored, monkeypatch):
-    monkeypatch.setattr(polar, "GALAXY_SCATTER", 2 * polar.GALAXY_SCATTER)
+    monkeypatch.setattr(galaxy, "GALAXY_SCATTER", 2 * galaxy.GALAXY_SCATTER)
     with pytest.raises(AssertionError, match="score"):
         test_a_users_model_gives_the_same_outputs(stored, "polar", "ground")
     with pytest.raises(AssertionError, match="tolerance"):

@@ -14,15 +14,14 @@ from lensfinder.errors import InputError
 from lensfinder.simulation.observing import like_survey, measure_noise
 from lensfinder.storage.bundles import Bundle
 from lensfinder.storage.stamps import arrange_bands
-from lensfinder_core.held_out import Columns
 from lensfinder_core.nets.polar import Polar
-from lensfinder_core.preprocessing import Scheme
+from lensfinder_core.schemes import Scheme
 from lensfinder_core.sim.draws import Draws
 from lensfinder_core.sim.hosts import paint
 from lensfinder_core.sim.injection import UNSEEN_SEED
-from lensfinder_core.sim.populations import LENS_KINDS, MEMBER_POPULATIONS, Population
+from lensfinder_core.sim.populations import KINDS, LENS_KINDS, MEMBER_POPULATIONS, Population
 from lensfinder_core.sim.stamps import Simulator
-from lensfinder_core.training import Pool, kind_probabilities
+from lensfinder_core.training.pool import Columns, Pool
 
 FEWEST_HOSTS = 10
 MOST_PER_HOST = 25
@@ -42,10 +41,9 @@ def favour_early_types(sample: Sample, base: Bundle) -> Sample:
         return sample
     rows, hosts = np.flatnonzero(sample.hosts), sample.hosts.copy()
     for part, places, pixels in sample.stamps(rows):
-        with torch.no_grad():
-            inputs = base.scheme()(torch.from_numpy(part.arranged(pixels, part.old, bands)))
-            kinds = kind_probabilities(network, inputs)
-        early = sum(kinds[kind] for kind in ("elliptical", "companions", *LENS_KINDS))
+        inputs = base.scheme()(torch.from_numpy(part.arranged(pixels, part.old, bands)))
+        kinds = [KINDS.index(kind) for kind in ("elliptical", "companions", *LENS_KINDS)]
+        early = network.kind_probabilities(inputs)[:, kinds].sum(1).numpy()
         hosts[rows[places]] *= np.maximum(early, LEAST_EARLY)
     return replace(sample, hosts=hosts)
 
@@ -116,7 +114,7 @@ def gather_examples(
         yield from simulated(sample, bands, Population(), count, seed, stream=2)
 
     tensors = ((torch.from_numpy(pixels), truth) for pixels, truth in batches())
-    pool = Pool.collect(tensors, len(rows) + len(hosts) + count, len(bands), scheme)
+    pool = Pool.collect(tensors, len(rows) + len(hosts) + count, scheme)
     counts = {name: len(np.unique(part)) for name, part in real.items()}
     return pool, {"painted lenses": len(hosts), **counts, "simulated stamps": count}
 

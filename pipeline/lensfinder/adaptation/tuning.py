@@ -16,14 +16,16 @@ from lensfinder.adaptation.examples import choose_hosts, gather_examples, painte
 from lensfinder.adaptation.fields import Sample
 from lensfinder.adaptation.rebanding import Draft
 from lensfinder.adaptation.settings import AdaptSettings
-from lensfinder.shipped.cards import lens_key
-from lensfinder.shipped.regressors import adapt_regressors
 from lensfinder.storage.bundles import Bundle, null_key
+from lensfinder.training.cards import lens_key
+from lensfinder.training.regressors import adapt_regressors
 from lensfinder_core.committee import Committee
-from lensfinder_core.distilling import guarded_score, highest_safe_cut
 from lensfinder_core.schemes import SCHEMES
 from lensfinder_core.sim.populations import Population
-from lensfinder_core.training import fit
+from lensfinder_core.training.distillation import guarded_score, highest_safe_cut
+from lensfinder_core.training.recipes import Recipe
+from lensfinder_core.training.samplers import HardExamples
+from lensfinder_core.training.trainer import Trainer
 
 LEARNING_RATE = 0.004
 # A few galaxies are soon learned by heart. With this many, new and old weights count equally.
@@ -39,18 +41,13 @@ def fine_tune(draft: Draft, sample: Sample, settings: AdaptSettings, device: str
     pool, counts = gather_examples(sample, bands, scheme, settings.examples, settings.seed)
     trust = counts["unpainted galaxies"] / (counts["unpainted galaxies"] + EVEN_TRUST_HOSTS)
     log.info("Training on %s.", ", ".join(f"{n:,} {name}" for name, n in counts.items() if n))
+    recipe, steps = Recipe(learning_rate=LEARNING_RATE, seed=settings.seed), settings.steps
     for index, member in enumerate(draft.committee):
         log.info("Member %d of %d.", index + 1, len(draft.committee))
         before = copy.deepcopy(member.state_dict())
-        fit(
-            member,
-            # Each finds its own hard examples, which keeps their mistakes apart.
-            replace(pool, errors=pool.errors.clone()),
-            steps=settings.steps,
-            learning_rates=(LEARNING_RATE, 0.0),
-            seed=settings.seed + index,
-            device=device,
-        )
+        # Each finds its own hard examples, which keeps their mistakes apart.
+        sampler = HardExamples(lambda *_: pool, steps, recipe.batch_size, (recipe.seed, index))
+        Trainer(member, recipe, sampler, steps=steps, member=index, device=device).finish()
         _blend(member, before, trust)
     return counts
 

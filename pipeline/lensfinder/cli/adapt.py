@@ -24,9 +24,9 @@ def command(
     """Fine-tune a run's model on the survey's own galaxies and grades."""
     from lensfinder.adaptation.card import result_lines
     from lensfinder.operations.adapt import adapt
-    from lensfinder.shipped.cards import CARD
     from lensfinder.storage.bundles import load_bundle
     from lensfinder.storage.files import Folder
+    from lensfinder.training.cards import CARD
 
     adapt(
         run, out, bands=bands, examples=examples, steps=steps, psf_fwhm=psf_fwhm, seed=seed,

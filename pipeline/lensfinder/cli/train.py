@@ -51,10 +51,13 @@ def command(
         Literal["rounds", "fast", "paper"] | None,
         _recipe("Default: rounds for our architectures, and fast for the paper's."),
     ] = None,
+    start: Annotated[str | None, _recipe("A model whose weights the members start from.")] = None,
     members: Annotated[int | None, _recipe("The networks in the committee.")] = None,
     shared_rounds: Annotated[int | None, _recipe("rounds: those that teach one network.")] = None,
-    member_rounds: Annotated[int | None, _recipe("rounds: those that members share.")] = None,
-    steps: Annotated[int | None, _recipe("rounds: batches of 64 in each.")] = None,
+    member_rounds: Annotated[int | None, _recipe("rounds: those that each member takes.")] = None,
+    steps: Annotated[int | None, _recipe("rounds: the batches in each.")] = None,
+    batch_size: Annotated[int | None, _recipe("The stamps in a step; more on a GPU.")] = None,
+    learning_rate: Annotated[float | None, _recipe("The highest that it reaches.")] = None,
     epochs: Annotated[float | None, _recipe("fast, paper: times through the stamps.")] = None,
     passes: Annotated[int | None, _recipe("fast, paper: predict over 8 symmetries, or 1.")] = None,
     stamps: Annotated[int | None, _recipe("Held in memory at once, and simulated.")] = None,
@@ -74,7 +77,8 @@ def command(
         architecture=architecture, recipe=recipe, members=members, shared_rounds=shared_rounds,
         member_rounds=member_rounds, stamps=stamps, steps=steps, epochs=epochs, passes=passes,
         held_out=held_out, seed=seed, survey=survey, device=device, workers=workers,
-        scheduler=scheduler, **reading,
+        scheduler=scheduler, start=start, batch_size=batch_size, learning_rate=learning_rate,
+        **reading,
     )  # fmt: skip
     print(f"Model: {model['folder']} ({model['members']} members, bands {model['bands']})")
     print("Its README.md gives held-out scores, and curves.png the losses. Use it with --model.")

@@ -25,7 +25,7 @@ from lensfinder.surveys import (
 )
 from lensfinder.surveys.objects import rows_in
 from lensfinder.surveys.survey import files_fingerprint
-from lensfinder_core.noise import stamp_noise
+from lensfinder_core.preprocessing.noise import stamp_noise
 
 NO_NOISE = "no measurable noise"
 # Odd, so that the samples do not fall in step with the overlaps of a regular tiling.

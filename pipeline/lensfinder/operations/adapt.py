@@ -19,10 +19,10 @@ from lensfinder.adaptation.trial import Contender, hold_trial, verdict
 from lensfinder.errors import InputError
 from lensfinder.execution.clusters import Device, resolve_device
 from lensfinder.faults import storage_faults
-from lensfinder.shipped.cards import CARD
 from lensfinder.storage.bundles import Arrays, Bundle, null_key, save_bundle
 from lensfinder.storage.files import Folder, Location
 from lensfinder.storage.run import Run
+from lensfinder.training.cards import CARD
 from lensfinder.training.designs import SMALL
 from lensfinder_core.committee import Committee
 from lensfinder_core.cutting import Floats

@@ -20,10 +20,10 @@ from lensfinder.storage.files import Folder, Location, absolute, fingerprint
 from lensfinder.storage.formats import write_table
 from lensfinder.storage.labelled import LabelledSet
 from lensfinder.storage.outputs import Outputs
-from lensfinder.training import origins
-from lensfinder.training.member import split
-from lensfinder_core.members.batches import Rows
-from lensfinder_core.members.recipe import MEMBER_RECIPES
+from lensfinder.training import pending_sets
+from lensfinder.training.datasets import split
+from lensfinder_core.training.recipes import RECIPES
+from lensfinder_core.training.samplers import Rows
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -73,7 +73,7 @@ def reproduce(
     outputs = Outputs.into(out, "reproduce", overwrite=overwrite)
     samples, folder = {"space": space_sample, "ground": ground_sample}, outputs.folder
     entries = chosen.entries(plan)
-    sources = {d: _origins(plan, d, samples[d]) for d in dict.fromkeys(e.data for e in entries)}
+    sources = {d: _stamps(plan, d, samples[d]) for d in dict.fromkeys(e.data for e in entries)}
     inputs = [*sets.values(), *samples.values()]
     outputs.claim(RECORD, plan.record(), [PAGE, TABLE, "models/", "scores/", "stamps/"], inputs)
     outputs.check([PAGE, TABLE], inputs)
@@ -92,26 +92,26 @@ def reproduce(
     return _publish(outputs, plan)
 
 
-def _origins(plan: Plan, data: str, sample: Location | None) -> dict[str, origins.Origin]:
+def _stamps(plan: Plan, data: str, sample: Location | None) -> dict[str, pending_sets.PendingSet]:
     """Under "train", and perhaps "test" and "sample"."""
     given = {"train": getattr(plan, data), "test": getattr(plan, f"{data}_test"), "sample": sample}
-    found = {key: origins.given(url) for key, url in given.items() if url}
+    found = {key: pending_sets.given(url) for key, url in given.items() if url}
     if plan.is_simulated:
         for i, key in enumerate(("train", "test")):
-            found[key] = origins.simulated(f"challenge-{data}", plan.count, 2 * plan.seed + i)
+            found[key] = pending_sets.simulated(f"challenge-{data}", plan.count, 2 * plan.seed + i)
     return found
 
 
 def _open(
-    sources: dict[str, origins.Origin], folder: Folder
+    sources: dict[str, pending_sets.PendingSet], folder: Folder
 ) -> tuple[LabelledSet, dict[str, tuple[LabelledSet, Rows]]]:
     """The training set, and the rows of each set to score. No choice rests on the validation."""
     sets = {
-        key: origin.open(folder / f"{key}-{fingerprint(origin.about)[:10]}")
-        for key, origin in sources.items()
+        key: pending.open(folder / f"{key}-{fingerprint(pending.about)[:10]}")
+        for key, pending in sources.items()
     }
     learnt = sets.pop("train")
-    validation = {"test": (learnt, split(learnt, MEMBER_RECIPES["paper"])[0])}
+    validation = {"test": (learnt, split(learnt, RECIPES["paper"].held_out)[0])}
     return learnt, validation | {key: (each, np.arange(len(each))) for key, each in sets.items()}
 
 

@@ -11,14 +11,14 @@ from numpy.typing import NDArray
 from scipy.stats import binom
 
 from lensfinder.reports.radii import MOST_POINTS, Sample
-from lensfinder.shipped.regressors import (
+from lensfinder.storage.bundles import Bundle
+from lensfinder.surveys.cutouts.files import CutoutFile
+from lensfinder.surveys.cutouts.reading import read_cutouts
+from lensfinder.training.regressors import (
     lenses_in_the_bands_of,
     load_estimator,
     simulated_instrument,
 )
-from lensfinder.storage.bundles import Bundle
-from lensfinder.surveys.cutouts.files import CutoutFile
-from lensfinder.surveys.cutouts.reading import read_cutouts
 from lensfinder_core.metrics import auc, bootstrap, mean_probability_logit, recall_at_rate
 from lensfinder_core.radii.metrics import radius_metrics
 from lensfinder_core.radii.prediction import Floats, predict

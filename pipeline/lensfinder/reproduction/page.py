@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from lensfinder.reproduction import published
 from lensfinder.reproduction.plan import Plan
 from lensfinder.reproduction.results import Result
-from lensfinder_core.members.recipe import MEMBER_RECIPES
 from lensfinder_core.metrics import auc, bootstrap, mean_probability_logit, recall_at_rate
+from lensfinder_core.training.recipes import RECIPES
 
 Row = dict[str, Any]
 _ORDER = ("baseline", "views", "residual", "invariant")
@@ -78,7 +78,7 @@ def _on_the_sample(arrays: dict[str, NDArray[Any]], is_committee: bool) -> Row:
 
 
 def markdown(rows: Sequence[Row], plan: Plan) -> str:
-    recipe = MEMBER_RECIPES[plan.recipe]
+    recipe = RECIPES[plan.recipe]
     passes = "one pass" if plan.passes == 1 else "the eight symmetries, unless it is invariant"
     lines = [
         f"Every network had the {plan.recipe} recipe for {plan.epochs or recipe.epochs:g} epoch(s) "

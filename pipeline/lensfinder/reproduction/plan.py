@@ -6,7 +6,7 @@ from pydantic import Field, field_validator, model_validator
 
 from lensfinder.errors import redact_values
 from lensfinder.records import Options
-from lensfinder_core.ensemble import Recipe
+from lensfinder_core.training.recipes import Recipe
 
 RECORD = "reproduction.json"
 DATA = ("space", "ground")
@@ -79,7 +79,7 @@ class Selection(Options):
         entries = []
         for row in self.only:
             name, _, band = row.partition("-")
-            architecture = Recipe().architecture if name == "ours" else name
+            architecture = Recipe().architecture(0) if name == "ours" else name
             members = 1 if row in self.single else self.members
             entries += [
                 Entry(data, architecture, band or None, members)

@@ -17,7 +17,7 @@ from lensfinder.surveys.images.blocks import binning
 from lensfinder.surveys.images.cutting import CutStamps, cut_at
 from lensfinder_core.cutting import Floats
 from lensfinder_core.detection import detect, stellar_size_arcsec
-from lensfinder_core.preprocessing import measure_background
+from lensfinder_core.preprocessing.background import measure_background
 from lensfinder_core.sim.canvas import ZERO_POINT, Canvas
 from lensfinder_core.sim.colours import WAVELENGTHS_NM
 from lensfinder_core.sim.injection import instrument_for, object_canvas

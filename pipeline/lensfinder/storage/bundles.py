@@ -20,7 +20,7 @@ from lensfinder.storage.files import Folder, Location, absolute, checksum, finge
 if TYPE_CHECKING:
     from torch import Tensor, nn
 
-    from lensfinder_core.preprocessing import Scheme
+    from lensfinder_core.schemes import Scheme
 
 SHIPPED = ("space", "ground")
 MANIFEST = "manifest.json"

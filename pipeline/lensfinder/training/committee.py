@@ -11,17 +11,14 @@ from typing import TYPE_CHECKING
 import torch
 from torch import nn
 
-from lensfinder import architectures
 from lensfinder.errors import InputError, LensfinderError
 from lensfinder.execution.clusters import open_runner
 from lensfinder.execution.runners import InlineRunner
-from lensfinder.storage.files import Folder
-from lensfinder.storage.labelled import LabelledSet
 from lensfinder.training.curves import REPORT_EVERY_S, describe, read_curve
-from lensfinder.training.member import Job, split
+from lensfinder.training.member import TrainingJob
 from lensfinder.training.settings import TrainSettings
 from lensfinder_core import STAMP_PX
-from lensfinder_core.members.recipe import MemberRecipe
+from lensfinder_core.training.trainer import in_half_precision
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -30,23 +27,15 @@ log = logging.getLogger(__name__)
 
 
 def train_members(
-    labelled: LabelledSet,
-    recipe: MemberRecipe,
-    work: Folder,
-    settings: TrainSettings,
-    client: Client | None,
+    job: TrainingJob, settings: TrainSettings, client: Client | None
 ) -> list[nn.Module]:
-    """The finished members, on the CPU. Workers must see the set and `work` at the same URLs."""
-    own = architectures.own_among(recipe.architectures)
-    job = Job(labelled.folder.url, labelled.bands, recipe, work, settings.device, own)
-    for name in own:
-        _try_out(name, job.network(recipe.architectures.index(name)), len(labelled.bands))
-    kept, trained = split(labelled, recipe)
-    steps = recipe.steps(len(trained))
-    log.info(
-        "Training each member for %s steps on %s stamps; %s more validate.",
-        *(f"{count:,}" for count in (steps, len(trained), len(kept))),
-    )
+    """The finished members, on the CPU. Workers must see the stamps and `job.work` as we do."""
+    members, shared = range(job.shared), [job.shared] * bool(job.dataset.recipe.shared_rounds)
+    for member, spec in enumerate(job.design.members):
+        if spec.architecture in job.own:
+            _try_out(spec.architecture, job.first_network(member), len(job.dataset.bands))
+    steps = job.schedule(0).steps
+    log.info("Training %d members, each for %s steps.", len(members), f"{steps:,}")
     with (
         open_runner(
             workers=settings.workers, device=settings.device, scheduler=settings.scheduler,
@@ -54,11 +43,13 @@ def train_members(
         ) as runner,
         nullcontext() if isinstance(runner, InlineRunner) else _watching(job, steps),
     ):  # fmt: skip
-        for member in runner.map(job.train, range(recipe.members), prefer="gpu"):
-            if not read_curve(work, member):
-                raise InputError(f"The workers do not share {work}. Give --out a shared folder.")
-            log.info("Member %d of %d is trained.", member + 1, recipe.members)
-    return [job.trainer(member, labelled).network.eval() for member in range(recipe.members)]
+        for numbers in (shared, members):
+            for member in runner.map(job.train, numbers, prefer="gpu"):
+                if not read_curve(job.work, member):
+                    raise InputError(
+                        f"The workers do not share {job.work}. Give --out a shared folder."
+                    )
+    return [in_half_precision(job.trainer(member).network.eval()) for member in members]
 
 
 @torch.no_grad()
@@ -71,12 +62,12 @@ def _try_out(name: str, network: nn.Module, bands: int) -> None:
 
 
 @contextmanager
-def _watching(job: Job, steps: int) -> Iterator[None]:
+def _watching(job: TrainingJob, steps: int) -> Iterator[None]:
     """Log the checkpoints of members that other processes train."""
     finished = threading.Event()
 
     def watch() -> None:
-        seen = [0] * job.recipe.members
+        seen = [0] * job.shared
         while not finished.wait(REPORT_EVERY_S):
             for member, count in enumerate(seen):
                 # If storage is really lost, the workers say so.

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 
 from lensfinder.errors import InputError
 from lensfinder.storage.bundles import MANIFEST, Bundle, load_bundle
-from lensfinder.storage.checkpoints import CHECKPOINT, load_fingerprint
 from lensfinder.storage.files import Folder
 
 WORK = "unfinished"
@@ -31,7 +30,7 @@ def working_in(folder: Folder, mark: str) -> Iterator[Folder]:
     """A folder for checkpoints and stamps. Input that is refused before any leaves no trace."""
     work = folder / WORK
     stored = work.read_if_present(_MARK)
-    earlier = load_fingerprint(folder) if stored is None else stored.decode()
+    earlier = stored and stored.decode()
     others = [name for name in folder.names() if not name.startswith(".")]
     if earlier is None and others:
         raise InputError(f"{folder} already holds {others[0]}. Give --out a new or empty folder.")
@@ -44,12 +43,11 @@ def working_in(folder: Folder, mark: str) -> Iterator[Folder]:
     try:
         yield work
     except InputError:
-        if not folder.exists(CHECKPOINT) and not any(".safetensors" in n for n in work.names()):
+        if not any(".safetensors" in n for n in work.names()):
             folder.remove(WORK)
         raise
 
 
 def tidy(folder: Folder) -> None:
-    folder.remove(CHECKPOINT)
     if (folder / WORK).exists(_MARK):
         folder.remove(WORK)

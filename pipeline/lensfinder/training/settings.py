@@ -7,18 +7,15 @@ from pydantic import Field, field_validator, model_validator
 
 from lensfinder.architectures import OWN
 from lensfinder.records import Options
-from lensfinder.shipped.recipes import RECIPES
-from lensfinder.training.designs import PUBLISHED, SMALL, design
-from lensfinder_core.ensemble import Recipe
-from lensfinder_core.members.recipe import MEMBER_RECIPES, MemberRecipe
+from lensfinder.training.designs import PUBLISHED, SMALL, preprocessing_of
 from lensfinder_core.sim.instruments import INSTRUMENTS
+from lensfinder_core.training.recipes import GPU_BATCH, RECIPES, Recipe, RecipeName
 
 InstrumentName = Literal["ground", "space", "challenge-ground", "challenge-space"]
-RecipeName = Literal["rounds", "fast", "paper"]
 
 _ONLY_IN_ROUNDS = ("shared_rounds", "member_rounds", "steps")
-_NOT_IN_ROUNDS = ("epochs", "passes", "workers", "scheduler")
-_COUNTS = ("members", *_ONLY_IN_ROUNDS, "stamps", "epochs", "passes", "held_out", "seed")
+_NOT_IN_ROUNDS = ("epochs", "passes")
+_COUNTS = ("members", "stamps", "learning_rate", "held_out", "seed")
 
 
 class TrainSettings(Options):
@@ -32,11 +29,14 @@ class TrainSettings(Options):
     radii: Literal["with", "without", "only"] | None = None
     architecture: tuple[str, ...] | None = Field(default=None, min_length=1)
     recipe: RecipeName | None = None
+    start: str | None = None
     members: int | None = Field(default=None, ge=1, le=50)
     shared_rounds: int | None = Field(default=None, ge=0, le=10_000)
     member_rounds: int | None = Field(default=None, ge=1, le=10_000)
     stamps: int | None = Field(default=None, ge=64)
     steps: int | None = Field(default=None, ge=1)
+    batch_size: int | None = Field(default=None, ge=2, le=65_536)
+    learning_rate: float | None = Field(default=None, gt=0, le=1)
     epochs: float | None = Field(default=None, gt=0, le=100_000)
     passes: Literal[1, 8] | None = None
     held_out: int | None = Field(default=None, ge=100, le=10_000_000)
@@ -77,17 +77,19 @@ class TrainSettings(Options):
     @model_validator(mode="after")
     def _options_fit_the_recipe(self) -> Self:
         names, in_rounds = self.architecture or (), self.recipe_name == "rounds"
+        if self.start and names:
+            raise ValueError("--start gives the architecture, so leave --architecture out")
         if in_rounds and (len(names) > 1 or set(names) - set(SMALL)):
             raise ValueError(f"--recipe rounds trains one of {', '.join(SMALL)}")
         for name in _NOT_IN_ROUNDS if in_rounds else _ONLY_IN_ROUNDS:
             if getattr(self, name) is not None:
                 wanted = "fast or paper" if in_rounds else "rounds"
                 raise ValueError(f"--{name.replace('_', '-')} applies only with --recipe {wanted}")
-        if len({design(name, 1, MEMBER_RECIPES["fast"]).preprocessing for name in names}) > 1:
+        if len({preprocessing_of(name, Recipe()) for name in names}) > 1:
             raise ValueError(
                 f"{', '.join(names)} take different input, so cannot share a committee"
             )
-        if len(names) > (self.members or MemberRecipe.members):
+        if len(names) > (self.members or Recipe.members):
             raise ValueError(f"{len(names)} architectures need at least as many --members")
         return self
 
@@ -96,20 +98,27 @@ class TrainSettings(Options):
         names = self.architecture or ()
         return self.recipe or ("rounds" if len(names) < 2 and set(names) <= set(SMALL) else "fast")
 
-    def resolved(self) -> Recipe | MemberRecipe:
-        changes, names = self._counts(), self.architecture
-        if self.recipe_name == "rounds":
-            changes |= {"architecture": names[0]} if names else {}
-            return replace(Recipe(**RECIPES.get(self.instrument or "", {})), **changes)
-        changes |= {"architectures": names} if names else {}
-        return replace(MEMBER_RECIPES[self.recipe_name], **changes)
+    def resolved(self, *, on_gpu: bool = False) -> Recipe:
+        recipe = RECIPES[self.recipe_name]
+        usual = GPU_BATCH if on_gpu and recipe.epochs is None else recipe.batch_size
+        recipe = recipe.in_batches_of(self.batch_size or usual)
+        return replace(
+            recipe, architectures=self.architecture or recipe.architectures, **self._counts()
+        )
 
     def command(self) -> str:
         source = f"--instrument {self.instrument}" if self.instrument else "--data SET"
-        given = {"architecture": ",".join(self.architecture or ()), "recipe": self.recipe}
+        given = {
+            "architecture": ",".join(self.architecture or ()),
+            "recipe": self.recipe,
+            "start": self.start and "START",
+            "batch_size": self.batch_size,
+        }
         given = {name: value for name, value in given.items() if value} | self._counts()
         options = [f"--{name.replace('_', '-')} {value}" for name, value in given.items()]
         return " ".join(["lensfinder train", source, *options, "--out MODEL"])
 
     def _counts(self) -> dict[str, Any]:
-        return self.model_dump(include=set(_COUNTS), exclude_none=True)
+        return self.model_dump(
+            include={*_COUNTS, *_ONLY_IN_ROUNDS, *_NOT_IN_ROUNDS}, exclude_none=True
+        )

@@ -13,7 +13,7 @@ from lensfinder.execution.clusters import open_runner
 from lensfinder.execution.models import Model
 from lensfinder.storage.bundles import load_bundle
 from lensfinder_core.committee import Committee
-from lensfinder_core.preprocessing import preprocess
+from lensfinder_core.preprocessing.square import foveated
 from tests import disturbances
 from tests.searching import scores_by_id
 from tests.services import HOST, listening_hosts
@@ -93,7 +93,7 @@ def test_auto_puts_the_committee_of_each_worker_on_a_gpu(survey):
 @pytest.mark.gpu
 def test_a_full_gpu_shrinks_the_batch(survey):
     committee = Committee(
-        load_bundle(survey.model).networks(), preprocess, device="cuda", exact_above=-np.inf
+        load_bundle(survey.model).networks(), foveated, device="cuda", exact_above=-np.inf
     )
     pixels = stamps(4096)
     expected = committee.score(pixels).score

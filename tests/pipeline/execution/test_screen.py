@@ -10,8 +10,9 @@ from lensfinder.execution import preparing, stages
 from lensfinder.flags import Flag
 from lensfinder.storage.bundles import Network, ScreenRecord, load_bundle, save_bundle
 from lensfinder.storage.rankings import stored_ranking
-from lensfinder_core import distilling, nets, screening
-from lensfinder_core.glance import glance
+from lensfinder_core import nets, screening
+from lensfinder_core.preprocessing.screen_input import screen_input
+from lensfinder_core.training import distillation
 from tests.searching import sky, untrained_model, write_tiles, written_at
 
 
@@ -27,12 +28,12 @@ def search(tmp_path, monkeypatch):
     run = lensfinder.search(tmp_path / "tiles", tmp_path / "run", model=tmp_path / "model")
     pixels = run.stamps(objects(run)).pixels
     torch.manual_seed(0)
-    network = nets.build(distilling.ARCHITECTURE, **distilling.OPTIONS)
+    network = nets.build(distillation.ARCHITECTURE, **distillation.OPTIONS)
     with torch.no_grad():
         for _ in range(40):
-            network(glance(torch.from_numpy(pixels[:16])))
+            network(screen_input(torch.from_numpy(pixels[:16])))
     cut = float(np.median(screening.Screen(network.eval(), 0.0).margins(pixels)))
-    spec = Network(architecture=distilling.ARCHITECTURE, options=distilling.OPTIONS)
+    spec = Network(architecture=distillation.ARCHITECTURE, options=distillation.OPTIONS)
     update = {"screen": ScreenRecord(network=spec, cut=cut, guards_above=0)}
     manifest = model.manifest.model_copy(update=update)
     save_bundle(tmp_path / "model", manifest, screen=[network], base=model)

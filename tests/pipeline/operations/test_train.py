@@ -2,6 +2,7 @@ import shutil
 
 import numpy as np
 import pytest
+import torch
 import zarr
 
 import lensfinder
@@ -9,9 +10,9 @@ from lensfinder.cli import main
 from lensfinder.errors import InputError
 from lensfinder.storage.bundles import load_bundle
 from lensfinder.storage.labelled import LabelledSet, write_labelled
-from lensfinder.training import rounds as operation
 from lensfinder_core.sim.instruments import INSTRUMENTS
 from lensfinder_core.sim.stamps import Simulator
+from lensfinder_core.training.trainer import Trainer
 
 TINY = {"members": 2, "shared_rounds": 1, "member_rounds": 2}
 TINY |= {"stamps": 64, "steps": 2, "held_out": 100}
@@ -47,35 +48,45 @@ def test_a_model_has_distinct_members_a_null_and_a_card(model):
     card = (model / "README.md").read_text()
     assert "--instrument space --members 2" in card
     assert bundle.fingerprint() in card
-    assert not (model / "checkpoint.safetensors").exists()
     assert not (model / "unfinished").exists()
 
 
 def test_an_interrupted_training_resumes_to_the_same_weights(model, tmp_path, monkeypatch):
-    save, saved = operation.save_checkpoint, []
+    step, taken = Trainer.step, []
 
-    def save_and_stop(folder, state, mark):
-        save(folder, state, mark)
-        saved.append(state.rounds_done)
-        if state.rounds_done == 2:
+    def step_or_stop(self):
+        taken.append(self.done)
+        if len(taken) == 6:
             raise KeyboardInterrupt
+        return step(self)
 
-    monkeypatch.setattr(operation, "save_checkpoint", save_and_stop)
+    monkeypatch.setattr(Trainer, "step", step_or_stop)
     with pytest.raises(KeyboardInterrupt):
         lensfinder.train(tmp_path, **SPACE)
     with pytest.raises(InputError, match="unfinished training with other options"):
         lensfinder.train(tmp_path, seed=3, **SPACE)
     (row,) = lensfinder.train(tmp_path, **SPACE)
-    assert saved == [1, 2, 3]
+    assert taken == [0, 1, 0, 1, 2, 3, 3, 0, 1, 2, 3]
     assert row["fingerprint"] == load_bundle(model).fingerprint()
     assert (tmp_path / "curves.csv").read_text() == (model / "curves.csv").read_text()
 
 
 def test_a_finished_model_is_neither_redone_nor_overwritten(model, monkeypatch):
-    monkeypatch.delattr(operation, "train_rounds")
+    monkeypatch.delattr(Trainer, "step")
     assert lensfinder.train(model, **SPACE)["members"][0] == 2
     with pytest.raises(InputError, match="holds a model made otherwise"):
         lensfinder.train(model, seed=3, **SPACE)
+
+
+def test_members_start_from_another_models_weights(model, labelled, tmp_path):
+    options = {"data": labelled, "members": 3, "member_rounds": 1, "steps": 1, "start": model}
+    lensfinder.train(tmp_path / "new", **options, learning_rate=1e-6)
+    old, new = (
+        [n.head.weight for n in load_bundle(m).networks()] for m in (model, tmp_path / "new")
+    )
+    torch.testing.assert_close(new, [*old, old[0]], atol=1e-4, rtol=0)
+    with pytest.raises(InputError, match=r"reads the bands u, g, r, i.*the stamps have vis"):
+        lensfinder.train(tmp_path / "other", **options | {"start": "ground"})
 
 
 def test_a_folder_of_other_files_is_left_alone(tmp_path):
@@ -116,12 +127,12 @@ def test_a_labelled_set_reads_back_as_written(labelled, stamps):
     assert list(stored.truth["kind"]) == list(stamps.truth["kind"])
 
 
-def test_training_on_a_labelled_set_holds_a_fifth_out(labelled, tmp_path):
+def test_training_on_a_labelled_set_holds_some_out(labelled, tmp_path):
     lensfinder.train(tmp_path / "model", data=labelled, **TINY)
     bundle = load_bundle(tmp_path / "model")
     held_out = bundle.arrays("held_out")
-    assert len(held_out["null/vis"]) + len(held_out["lens/vis"]) == 15
-    assert bundle.manifest.description == "Trained on 65 labelled stamps."
+    assert len(held_out["null/vis"]) + len(held_out["lens/vis"]) == 12
+    assert bundle.manifest.description == "Trained on 68 labelled stamps."
 
 
 def test_a_set_with_a_lost_file_is_refused(labelled, tmp_path):

@@ -6,8 +6,8 @@ import torch
 
 from benchmarks import radii_hst
 from lensfinder.errors import InputError
-from lensfinder.shipped import regressors
 from lensfinder.storage.bundles import load_bundle
+from lensfinder.training import regressors
 from lensfinder_core.radii import RadiusEstimator, adaptation
 from lensfinder_core.radii.recipe import RadiusRecipe, simulate
 from lensfinder_core.sim.instruments import INSTRUMENTS

@@ -13,8 +13,8 @@ from lensfinder.errors import InputError
 from lensfinder.storage.bundles import load_bundle
 from lensfinder.storage.files import Folder
 from lensfinder.storage.labelled import LabelledSet, write_labelled
-from lensfinder.training import curves, origins
-from lensfinder_core.members.trainer import Trainer
+from lensfinder.training import curves, pending_sets
+from lensfinder_core.training.trainer import Trainer
 from tests.searching import write_tiles
 
 COUNT = 100
@@ -104,11 +104,11 @@ def test_an_interrupted_member_resumes_to_the_same_weights(data, tmp_path, monke
     (whole,) = lensfinder.train(tmp_path / "whole", **options)
     step, taken = Trainer.step, []
 
-    def step_or_stop(self, *batch):
+    def step_or_stop(self):
         taken.append(self.done)
         if len(taken) == 6:
             raise KeyboardInterrupt
-        return step(self, *batch)
+        return step(self)
 
     monkeypatch.setattr(Trainer, "step", step_or_stop)
     with pytest.raises(KeyboardInterrupt):
@@ -144,7 +144,9 @@ def test_the_challenges_layout_becomes_a_set_in_its_band_order(stamps, tmp_path)
         for i in range(2):
             fits.writeto(folder / f"imageSDSS_{band}-10000{i}.fits", pixels[i, plane])
     (tmp_path / "data" / "classifications.csv").write_text("ID,is_lens\n100001,1\n100000,0\n7,1\n")
-    labelled = origins.given(tmp_path / "data", pixel_scale=0.2).open(Folder(tmp_path / "work"))
+    labelled = pending_sets.given(tmp_path / "data", pixel_scale=0.2).open(
+        Folder(tmp_path / "work")
+    )
     assert (labelled.bands, list(labelled.truth["is_lens"])) == (tuple("rigu"), [False, True])
     np.testing.assert_array_equal(
         labelled.read(np.arange(2)), np.where(pixels == 100, np.nan, pixels)
@@ -153,7 +155,7 @@ def test_the_challenges_layout_becomes_a_set_in_its_band_order(stamps, tmp_path)
 
 def test_real_challenge_stamps_keep_their_pixels_and_scale(real_data, tmp_path):
     folder = real_data / "bologna" / "ground_based"
-    labelled = origins.given(folder).open(Folder(tmp_path))
+    labelled = pending_sets.given(folder).open(Folder(tmp_path))
     assert (len(labelled), labelled.pixel_scale_arcsec) == (6, 0.2)
     theirs = fits.getdata(folder / "Band1" / "imageSDSS_R-100023.fits")
     ours = labelled.read(np.array([5]))[0, 0]
@@ -182,7 +184,9 @@ def test_cutouts_with_other_pixels_are_other_data(stamps, tmp_path, name):
             np.save(tmp_path / name, pixels)
         elif pixels is not None:
             zarr.create_array(tmp_path / name, data=pixels, overwrite=True)
-        given = origins.given(tmp_path / name, tmp_path / "truth.csv", bands="g,r", pixel_scale=0.2)
+        given = pending_sets.given(
+            tmp_path / name, tmp_path / "truth.csv", bands="g,r", pixel_scale=0.2
+        )
         marks.append(given.about)
     assert marks[0] != marks[1] == marks[2]
 

@@ -1,4 +1,4 @@
-"""A stamp in polar coordinates about its galaxy, with that galaxy's light taken out in three ways.
+"""The radius networks' input: polar images, with the galaxy's light taken out in three ways.
 
 A galaxy is nearly point-symmetric, has nearly elliptical isophotes and fades smoothly outwards. An
 arc breaks at least one of these, so the departures show it even a hundred times below the galaxy.
@@ -10,12 +10,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from lensfinder_core.arithmetic import signed_asinh
+from lensfinder_core.preprocessing.arithmetic import signed_asinh
+from lensfinder_core.preprocessing.galaxy import GALAXY_SCATTER, find_centre
 
 CHANNELS_PER_BAND = 5
-# Real galaxies depart from smooth ellipses by a few percent, which outweighs the noise where they
-# are bright.
-GALAXY_SCATTER = 0.02
 # The stretch is linear up to this many sigma, and logarithmic above.
 SOFTENING = 4.0
 
@@ -44,39 +42,6 @@ def polar_features(
     )
     contrasts = [seen * signed_asinh(departure / scatter) for departure in departures]
     return torch.cat([seen * light / 2, *contrasts, seen], dim=1)
-
-
-def find_centre(light: Tensor, valid: Tensor, reach_px: int) -> Tensor:
-    """The (N, 2) x, y offset from the stamp's centre of the brightest peak near it."""
-    count, _, size, _ = light.shape
-    if reach_px == 0:
-        return light.new_zeros(count, 2)
-    box = slice(size // 2 - reach_px - 2, size // 2 + reach_px + 3)
-    image = light[..., box, box].sum(1) / valid[..., box, box].sum(1).clamp(min=1)
-    image = (image[:, :-2] + 2 * image[:, 1:-1] + image[:, 2:]) / 4
-    image = (image[..., :-2] + 2 * image[..., 1:-1] + image[..., 2:]) / 4
-    patches = image.unfold(1, 3, 1).unfold(2, 3, 1).flatten(1, 2)
-
-    steps = torch.arange(-reach_px, reach_px + 1, device=light.device, dtype=light.dtype)
-    offsets = torch.cartesian_prod(steps, steps).flip(1)
-    height = patches[..., 1, 1]
-    on_a_slope = height < patches.amax(dim=(2, 3))
-    # An arc can outshine the galaxy, so distance counts against a peak.
-    merit = height - 1.5 * offsets.square().sum(1) / reach_px**2 - 100 * on_a_slope
-    best = merit.argmax(dim=1)
-    return offsets[best] + _summit(patches[torch.arange(count), best])
-
-
-def _summit(patch: Tensor) -> Tensor:
-    """The x, y offset of the top of the paraboloid through each (3, 3) patch."""
-    middle = patch[:, 1, 1]
-    dx, dy = (patch[:, 1, 2] - patch[:, 1, 0]) / 2, (patch[:, 2, 1] - patch[:, 0, 1]) / 2
-    dxx = patch[:, 1, 2] + patch[:, 1, 0] - 2 * middle
-    dyy = patch[:, 2, 1] + patch[:, 0, 1] - 2 * middle
-    dxy = (patch[:, 2, 2] + patch[:, 0, 0] - patch[:, 2, 0] - patch[:, 0, 2]) / 4
-    determinant = (dxx * dyy - dxy**2).clamp(min=1e-8)
-    step = torch.stack([dxy * dy - dyy * dx, dxy * dx - dxx * dy], dim=1) / determinant[:, None]
-    return step.clamp(-0.75, 0.75)
 
 
 def _sample(images: Tensor, centre: Tensor, rings: int, step_px: float, angles: int) -> Tensor:

@@ -1,6 +1,6 @@
 """Score stamps that training never saw: the simulated null, and the figures of a model card."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any
 
@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from lensfinder_core.committee import Committee
 from lensfinder_core.metrics import Estimate, auc, bootstrap, recall_at_rate
+from lensfinder_core.training.pool import Batch, Columns
 
-Columns = Mapping[str, NDArray[Any]]
 Bands = tuple[str, ...]
 CLEAR_SNR = 20.0
 # Fewer non-lenses than this over a threshold do not fix it.
@@ -25,7 +25,7 @@ def usual_band_sets(bands: Bands) -> list[Bands]:
 
 def score_batches(
     committee: Committee,
-    batches: Iterable[tuple[NDArray[np.float32], Columns]],
+    batches: Iterable[Batch],
     bands: Bands,
     band_sets: Sequence[Bands],
 ) -> tuple[dict[Bands, NDArray[np.float32]], dict[str, NDArray[Any]]]:
@@ -36,7 +36,7 @@ def score_batches(
         truths.append(truth)
         for subset, parts in scores.items():
             present = [band in subset for band in bands]
-            parts.append(committee.score(pixels[:, present], present).score)
+            parts.append(committee.score(pixels[:, present].cpu().numpy(), present).score)
     columns = {name: np.concatenate([truth[name] for truth in truths]) for name in truths[0]}
     return {subset: np.concatenate(parts) for subset, parts in scores.items()}, columns
 

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lensfinder.storage.bundles import Bundle, ScreenRecord, null_key
-from lensfinder_core.held_out import CLEAR_SNR, Bands, Columns, figures, is_clear
+from lensfinder_core.training.held_out import CLEAR_SNR, Bands, figures, is_clear
+from lensfinder_core.training.pool import Columns
 
 CARD = "README.md"
 
@@ -68,14 +69,14 @@ def _screen(screen: ScreenRecord | None) -> str:
 
 
 def _schedule(recipe: dict[str, Any]) -> str:
-    if "epochs" in recipe:
+    if recipe["epochs"]:
         return (
             f"the {recipe['name']} recipe, for each member {recipe['epochs']:g} epochs in batches "
             f"of {recipe['batch_size']}"
         )
     return (
-        f"{recipe['shared_rounds']} shared rounds and {recipe['member_rounds']} for the members, "
-        f"each of {recipe['steps']:,} steps on up to {recipe['stamps']:,} stamps"
+        f"{recipe['shared_rounds']} shared rounds, then for each member {recipe['member_rounds']}, "
+        f"of {recipe['steps']:,} batches of {recipe['batch_size']} from {recipe['stamps']:,} stamps"
     )
 
 

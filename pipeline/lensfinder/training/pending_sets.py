@@ -1,4 +1,4 @@
-"""Where stamps come from, and how each source becomes a labelled set that can be streamed."""
+"""Stamps in any form that `train` takes, on their way to being a labelled set."""
 
 import logging
 from collections.abc import Callable
@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Origin:
+class PendingSet:
     """`about` is known before any stamp is read, and changes when the stamps would.
 
     `open(folder)` gives the set. Stamps that are not yet one are written into `folder`, once.
@@ -30,7 +30,7 @@ class Origin:
     open: Callable[[Folder], LabelledSet]
 
 
-def simulated(name: str, count: int, seed: int) -> Origin:
+def simulated(name: str, count: int, seed: int) -> PendingSet:
     simulator: ChallengeSimulator | Simulator
     if name in PRESETS:
         simulator = ChallengeSimulator(PRESETS[name], seed)
@@ -42,15 +42,15 @@ def simulated(name: str, count: int, seed: int) -> Origin:
         write_simulated(url, simulator, count)
 
     about = {"source": "simulator", "instrument": asdict(simulator.instrument)}
-    return Origin(about, partial(_written_once, write))
+    return PendingSet(about, partial(_written_once, write))
 
 
-def given(data: Location, labels: Location | None = None, **reading: Any) -> Origin:
+def given(data: Location, labels: Location | None = None, **reading: Any) -> PendingSet:
     """A labelled set, or cutouts with a table of labels. `reading` is as for `find_cutouts`."""
     if labels or label_file(data):
         cutouts = LabelledCutouts.find(data, labels, **reading)
         about = {"source": "labelled cutouts", "fingerprint": cutouts.fingerprint()}
-        return Origin(about, partial(_written_once, cutouts.write))
+        return PendingSet(about, partial(_written_once, cutouts.write))
     use_bands = reading.pop("use_bands", None)
     labelled = LabelledSet(data, band_list(use_bands) if use_bands else None)
     if stray := [name for name, value in reading.items() if value is not None]:
@@ -59,7 +59,7 @@ def given(data: Location, labels: Location | None = None, **reading: Any) -> Ori
             "apply. Of the options on reading files it takes only --use-bands."
         )
     about = {"source": "labelled set", "fingerprint": labelled.fingerprint()}
-    return Origin(about | ({"bands": labelled.bands} if use_bands else {}), lambda _: labelled)
+    return PendingSet(about | ({"bands": labelled.bands} if use_bands else {}), lambda _: labelled)
 
 
 def _written_once(write: Callable[[str], None], folder: Folder) -> LabelledSet:

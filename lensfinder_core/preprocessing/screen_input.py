@@ -9,9 +9,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from lensfinder_core import STAMP_PX, polar
-from lensfinder_core.arithmetic import signed_asinh
-from lensfinder_core.preprocessing import constant, measure_background
+from lensfinder_core import STAMP_PX
+from lensfinder_core.preprocessing.arithmetic import constant, signed_asinh
+from lensfinder_core.preprocessing.background import measure_background
+from lensfinder_core.preprocessing.galaxy import ring_numbers, scatter, unexplained
 
 ANGLES, RINGS, CHANNELS = 32, 17, 4
 
@@ -20,7 +21,7 @@ _SAMPLES_ACROSS = 12
 _AT_ONCE = 16
 
 
-def glance(pixels: Tensor) -> Tensor:
+def screen_input(pixels: Tensor) -> Tensor:
     """(N, B, 101, 101) stamps in any bands, NaN where invalid, to (N, 4, angle, ring).
 
     The channels are the light of the bands' stack, what no ellipse explains, what stands out from
@@ -31,9 +32,9 @@ def glance(pixels: Tensor) -> Tensor:
     stack = _stacked_cells(pixels.flatten(2), sky, noise).div_(2 * bands.sqrt())
     light = signed_asinh(stack).view(-1, 1, ANGLES, RINGS)
     cell_noise = _cells(pixels.device)[3]
-    ridges = (light @ _second_difference(pixels.device)).div_(2 * polar.scatter(light, cell_noise))
-    channels = [light / 2, polar.unexplained(light, cell_noise), signed_asinh(ridges)]
-    return torch.cat([*channels, polar.ring_numbers(light)], 1)
+    ridges = (light @ _second_difference(pixels.device)).div_(2 * scatter(light, cell_noise))
+    channels = [light / 2, unexplained(light, cell_noise), signed_asinh(ridges)]
+    return torch.cat([*channels, ring_numbers(light)], 1)
 
 
 def _stacked_cells(pixels: Tensor, sky: Tensor, noise: Tensor) -> Tensor:

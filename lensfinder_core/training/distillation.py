@@ -7,16 +7,20 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from scipy.special import expit
 from torch import nn
 
-from lensfinder_core import glance, nets
+from lensfinder_core import nets
 from lensfinder_core.committee import Committee
-from lensfinder_core.ensemble import Recipe, Source, in_half_precision
+from lensfinder_core.preprocessing.screen_input import CHANNELS, screen_input
 from lensfinder_core.screening import Screen
-from lensfinder_core.training import Batch, Pool, fit
+from lensfinder_core.training.pool import Batch, DataSource
+from lensfinder_core.training.recipes import Recipe
+from lensfinder_core.training.samplers import sampler_for
+from lensfinder_core.training.trainer import Trainer, in_half_precision, seed_globally
 
 ARCHITECTURE = "polar"
-OPTIONS = {"channels": glance.CHANNELS, "widths": [32, 48, 96]}
+OPTIONS = {"channels": CHANNELS, "widths": [32, 48, 96]}
 # The screen is for scores above those of all but this share of simulated non-lenses. Impostors are
 # so common among those that a real survey's best 1% begins about there.
 GUARDED_RATE = 0.1
@@ -41,29 +45,30 @@ class Distilled:
 
 def distil(
     committee: Committee,
-    source: Source,
+    source: DataSource,
     recipe: Recipe,
     null: NDArray[np.float32],
-    bands: int,
     *,
     device: str = "cpu",
 ) -> Distilled | None:
-    """Train on two further rounds of `source`. None if they hold too few lenses to fix a cut."""
+    """Train on the first two rounds of `source`. None if they hold too few lenses to fix a cut."""
     guarded = guarded_score(null)
     calibration = int(_CALIBRATION_IN_ROUNDS * recipe.stamps)
     if calibration < 2 * FEWEST_LENSES:
         return None
-    count, scores = int(_STAMPS_IN_ROUNDS * recipe.stamps), list[NDArray[np.float32]]()
-    taught = _scored(committee, source(recipe.rounds, count), scores)
-    pool = Pool.collect(taught, count, bands, glance.glance)
-    above = torch.from_numpy(np.concatenate(scores) - guarded)
+
+    def taught(round_: int, count: int) -> Iterator[Batch]:
+        for pixels, truth in source(round_, count):
+            above = committee.score(pixels.cpu().numpy()).score - guarded
+            yield pixels, {**truth, "is_lens": expit(above / _SOFTNESS)}
+
     with torch.random.fork_rng([]):
-        torch.manual_seed(recipe.seed)
+        seed_globally(recipe.seed)
         network = nets.build(ARCHITECTURE, **OPTIONS)
-    soft = replace(pool, labels=(above / _SOFTNESS).sigmoid())
-    fit(network, soft, steps=recipe.steps, batch_size=128, seed=recipe.seed, device=device)
-    in_half_precision(network)
-    fresh = source(recipe.rounds + 1, calibration)
+    once = replace(recipe, stamps=int(_STAMPS_IN_ROUNDS * recipe.stamps), batch_size=128)
+    sampler = sampler_for(once, taught, screen_input, once.steps)
+    in_half_precision(Trainer(network, once, sampler, steps=once.steps, device=device).finish())
+    fresh = source(1, calibration)
     lenses = (pixels.cpu().numpy()[truth["is_lens"]] for pixels, truth in fresh)
     cut = highest_safe_cut(network, committee, lenses, guarded)
     return Distilled(network, cut, guarded) if math.isfinite(cut) else None
@@ -82,11 +87,3 @@ def highest_safe_cut(
         [screen.margins(x[committee.score(x).score >= guarded]) for x in lenses]
     )
     return float(np.quantile(logits, MOST_LOST)) if len(logits) >= FEWEST_LENSES else -math.inf
-
-
-def _scored(
-    committee: Committee, batches: Iterable[Batch], scores: list[NDArray[np.float32]]
-) -> Iterator[Batch]:
-    for pixels, truth in batches:
-        scores.append(committee.score(pixels.cpu().numpy()).score)
-        yield pixels, truth

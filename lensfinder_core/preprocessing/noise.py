@@ -1,4 +1,4 @@
-"""The noise that `preprocessing.measure_background` gives, in NumPy.
+"""The noise that `background.measure_background` gives, in NumPy.
 
 Cutting stamps needs no more than this, and is spared the seconds that PyTorch takes to import.
 """
@@ -6,8 +6,8 @@ Cutting stamps needs no more than this, and is spared the seconds that PyTorch t
 import numpy as np
 from numpy.typing import NDArray
 
-_FEWEST_SAMPLES = 8
-_HALF_NORMAL_MEDIAN = 0.6745
+FEWEST_SAMPLES = 8
+HALF_NORMAL_MEDIAN = 0.6745
 # The samples of this many images stay in cache through all the steps.
 _PASS_IMAGES = 32
 
@@ -21,7 +21,7 @@ def stamp_noise(pixels: NDArray[np.float32]) -> NDArray[np.float32]:
         part = slice(start, start + _PASS_IMAGES)
         with np.errstate(over="ignore", invalid="ignore"):
             medians[part] = _median(_bends(np.ascontiguousarray(images[part, down, across])))
-    return (medians / np.float32(6 * _HALF_NORMAL_MEDIAN)).reshape(pixels.shape[:2])
+    return (medians / np.float32(6 * HALF_NORMAL_MEDIAN)).reshape(pixels.shape[:2])
 
 
 def _bends(grid: NDArray[np.float32]) -> NDArray[np.float32]:
@@ -46,4 +46,4 @@ def _median(sizes: NDArray[np.float32]) -> NDArray[np.float32]:
     first[partial] = (sizes[partial] == 0).sum(axis=1)
     count[partial] = np.isfinite(sizes[partial]).sum(axis=1) - first[partial]
     middle = sizes[np.arange(len(sizes)), (first + count // 2).clip(max=sizes.shape[1] - 1)]
-    return np.where(count < _FEWEST_SAMPLES, np.float32(np.nan), middle)
+    return np.where(count < FEWEST_SAMPLES, np.float32(np.nan), middle)

@@ -1,0 +1,1 @@
+"""Trained networks, rewritten to give the same output faster."""

@@ -1,1 +1,0 @@
-"""Train a committee's members independently, each for some epochs over one set of stamps."""

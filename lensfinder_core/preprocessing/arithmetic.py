@@ -1,0 +1,38 @@
+"""Steps that preprocessing repeats for every stamp, each in its quickest form on a CPU."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+
+def asinh(values: Tensor) -> Tensor:
+    """Several times faster than torch.asinh, which is not vectorised. Inexact far below zero."""
+    squares = (values * values).add_(1)
+    if not values.is_cpu or values.requires_grad:
+        return (squares.sqrt() + values).log()
+    # NumPy's root and logarithm are over twice as quick as PyTorch's on AMD CPUs.
+    array = squares.numpy()
+    np.sqrt(array, out=array)
+    squares += values
+    np.log(array, out=array)
+    return squares
+
+
+def signed_asinh(values: Tensor) -> Tensor:
+    return asinh(values.abs().clamp_(max=1e8)).copysign_(values)
+
+
+def on_both_axes(matrix: Tensor, images: Tensor) -> Tensor:
+    """`matrix @ images @ matrix.T`."""
+    return product(matrix, product(images, matrix.T))
+
+
+def product(left: Tensor, right: Tensor) -> Tensor:
+    """`left @ right`. NumPy's is the quicker on AMD CPUs, and rounds alike in any batch."""
+    return torch.from_numpy(left.numpy() @ right.numpy()) if left.is_cpu else left @ right
+
+
+def constant(values: np.ndarray, device: torch.device) -> Tensor:
+    """A tensor to cache: training can use it even if scoring was the first to ask."""
+    with torch.inference_mode(False):
+        return torch.tensor(values, dtype=torch.float32, device=device)

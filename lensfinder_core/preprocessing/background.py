@@ -1,0 +1,47 @@
+"""The sky and the noise of a stamp, which put it in units that no zero point changes."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lensfinder_core import STAMP_PX
+from lensfinder_core.preprocessing.noise import FEWEST_SAMPLES, HALF_NORMAL_MEDIAN
+
+_FIFTH_PERCENTILE_SIGMA = 1.645
+# Fits float16, in which training keeps its stamps.
+_BRIGHTEST_SIGMA = 6e4
+
+
+def measure_background(pixels: Tensor) -> tuple[Tensor, Tensor]:
+    """The sky level and the noise of each band, both (N, B); NaN where there is none to measure.
+
+    Samples are three pixels apart, beyond the reach of resampling's correlations. The noise comes
+    from their second differences along both axes, to which a smooth galaxy adds little.
+    """
+    grid = pixels[..., (pixels.shape[-2] - 1) // 2 % 3 :: 3, (pixels.shape[-1] - 1) // 2 % 3 :: 3]
+    grid = grid.contiguous()
+    rows = (grid[..., :-2, :] + grid[..., 2:, :]).sub_(grid[..., 1:-1, :], alpha=2)
+    both = (rows[..., :-2] + rows[..., 2:]).sub_(rows[..., 1:-1], alpha=2).abs_()
+    # 0/0 is NaN: constant padding has no noise, and must not count as quiet sky.
+    noise = _quantile(both.mul_(both / both), 0.5) / (6 * HALF_NORMAL_MEDIAN)
+    # The faintest pixels still show the sky where a galaxy fills most of a small field.
+    sky = _quantile(grid * (grid / grid), 0.05) + _FIFTH_PERCENTILE_SIGMA * noise
+    return sky, noise
+
+
+def sigmas(pixels: Tensor) -> Tensor:
+    """Each band in units of its noise above its sky; 0 where invalid."""
+    if pixels.ndim != 4 or pixels.shape[-2:] != (STAMP_PX, STAMP_PX):
+        raise ValueError(f"expected stamps of shape (N, B, 101, 101), got {tuple(pixels.shape)}")
+    sky, noise = measure_background(pixels)
+    scaled = (pixels - sky[..., None, None]).div_(noise[..., None, None])
+    return scaled.nan_to_num_(0.0, 0.0, 0.0).clamp_(-_BRIGHTEST_SIGMA, _BRIGHTEST_SIGMA)
+
+
+def _quantile(values: Tensor, fraction: float) -> Tensor:
+    flat = values.flatten(-2)
+    # Both sorts put NaN last. NumPy's is vectorised, and over ten times faster on a CPU.
+    ordered = torch.from_numpy(np.sort(flat.numpy())) if flat.is_cpu else flat.sort().values
+    count = (flat * 0 + 1).nansum(-1, keepdim=True)
+    chosen = ordered.gather(-1, (count * fraction).long().clamp_(max=flat.shape[-1] - 1))
+    return chosen.masked_fill_(count < FEWEST_SAMPLES, torch.nan).squeeze(-1)

@@ -1,0 +1,155 @@
+"""The stages of `train`: the members, their held-out scores, a screen, and the radius networks."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+import psutil
+import torch
+from torch import nn
+
+from lensfinder import architectures
+from lensfinder.errors import InputError
+from lensfinder.execution.clusters import resolve_device
+from lensfinder.storage.bundles import (
+    Bundle,
+    Manifest,
+    Network,
+    ScreenRecord,
+    load_bundle,
+    null_key,
+    save_bundle,
+)
+from lensfinder.storage.files import Folder, fingerprint
+from lensfinder.training import cards, curves, model_folder, pending_sets, regressors
+from lensfinder.training.committee import train_members
+from lensfinder.training.datasets import Dataset, SimulatedStamps, StoredStamps
+from lensfinder.training.designs import continued_design, new_design
+from lensfinder.training.member import TrainingJob
+from lensfinder.training.settings import TrainSettings
+from lensfinder_core.committee import Committee
+from lensfinder_core.schemes import SCHEMES, input_shape
+from lensfinder_core.sim.instruments import INSTRUMENTS
+from lensfinder_core.training import distillation
+from lensfinder_core.training.held_out import score_batches, usual_band_sets
+from lensfinder_core.training.recipes import Recipe
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+log = logging.getLogger(__name__)
+
+
+def train_model(folder: Folder, settings: TrainSettings, client: Client | None) -> None:
+    # A worker may have the GPU that this process lacks.
+    elsewhere = (client or settings.scheduler) and settings.device != "cpu"
+    device = resolve_device("auto" if elsewhere else settings.device)
+    name, only = settings.instrument, settings.radii == "only"
+    bundle = load_bundle(folder.url) if only else _committee(folder, settings, client, device)
+    if (
+        name in INSTRUMENTS
+        and settings.radii != "without"
+        and (only or not bundle.manifest.regressors)
+    ):
+        plan = regressors.SHIPPED_RECIPES[name]
+        regressors.add_regressors(bundle, INSTRUMENTS[name], plan, device=device, log=log.info)
+
+
+def _committee(
+    folder: Folder, settings: TrainSettings, client: Client | None, device: str
+) -> Bundle:
+    recipe = settings.resolved(on_gpu=device == "cuda" or settings.device == "cuda")
+    start = load_bundle(settings.start) if settings.start else None
+    about, open_dataset = _stamps(settings, recipe)
+    made_by = {"stamps": about, "committee": asdict(recipe)}
+    made_by |= (
+        {"start": {"name": start.manifest.name, "weights": start.fingerprint()}} if start else {}
+    )
+    mark = fingerprint(made_by)
+    bundle = model_folder.finished(folder, mark)
+    if bundle is None:
+        with model_folder.working_in(folder, mark) as work:
+            dataset = open_dataset(work)
+            bands = dataset.bands
+            design = (
+                continued_design(start, recipe, bands) if start else new_design(recipe, len(bands))
+            )
+            held = min(recipe.stamps, dataset.training_stamps())
+            _require_memory(held, len(bands), design.preprocessing)
+            own = architectures.own_among(spec.architecture for spec in design.members)
+            job = TrainingJob(dataset, design, work, settings.device, own, settings.start)
+            members = train_members(job, settings, client)
+        curves.write_curves(folder, [curves.read_curve(work, i) for i in range(recipe.members)])
+        manifest = Manifest(
+            **dataset.manifest_fields(),
+            bands=bands,
+            preprocessing=design.preprocessing,
+            committee=design.members,
+            recipe=made_by | {"fingerprint": mark, "command": settings.command()},
+        )
+        bundle = _save(folder, manifest, members, dataset, device)
+    cards.write_card(bundle)
+    model_folder.tidy(folder)
+    return bundle
+
+
+def _stamps(
+    settings: TrainSettings, recipe: Recipe
+) -> tuple[dict[str, Any], Callable[[Folder], Dataset]]:
+    """What the manifest says of the stamps, and what opens them, given a folder to copy them to."""
+    name = settings.instrument
+    if name:
+        # Before they are simulated.
+        _require_memory(recipe.stamps, 1, new_design(recipe, 1).preprocessing)
+    if name in INSTRUMENTS and recipe.epochs is None:
+        about = {"source": "simulator", "instrument": asdict(INSTRUMENTS[name])}
+        return about, lambda _: SimulatedStamps(name, recipe)
+    if name:
+        pending = pending_sets.simulated(name, recipe.stamps + recipe.held_out, recipe.seed)
+    else:
+        data = str(settings.data)
+        pending = pending_sets.given(
+            data, settings.labels, survey=settings.survey, **settings.reading
+        )
+
+    def opened(work: Folder) -> Dataset:
+        labelled = pending.open(work)
+        return StoredStamps(labelled.folder.url, labelled.bands, recipe)
+
+    return pending.about, opened
+
+
+def _require_memory(stamps: int, bands: int, preprocessing: str) -> None:
+    shape = input_shape(SCHEMES[preprocessing], bands)
+    needed_gb = 1.4 * stamps * shape.numel() * torch.float16.itemsize / 1e9
+    if needed_gb > (total_gb := psutil.virtual_memory().total / 1e9):
+        raise InputError(
+            f"Holding {stamps:,} stamps needs {needed_gb:.0f} GB, and this machine has "
+            f"{total_gb:.0f} GB. Give a smaller --stamps."
+        )
+
+
+def _save(
+    folder: Folder, manifest: Manifest, members: list[nn.Module], dataset: Dataset, device: str
+) -> Bundle:
+    """Save the members with their held-out scores and, given endless stamps, a screen."""
+    log.info("Scoring held-out stamps.")
+    bands, recipe, screen = manifest.bands, dataset.recipe, None
+    committee = Committee(members, SCHEMES[manifest.preprocessing], device=device)
+    # Networks that never met a stamp without some band are judged in all the bands alone.
+    band_sets = usual_band_sets(bands) if dataset.lacks_bands() else [bands]
+    scores, truth = score_batches(committee, dataset.held_out(device), bands, band_sets)
+    held_out = cards.held_out_arrays(scores, truth)
+    if isinstance(dataset, SimulatedStamps):
+        log.info("Training the screening network.")
+        source, null = dataset.source(recipe.members + 1, device), held_out[null_key(bands)]
+        screen = distillation.distil(committee, source, recipe, null, device=device)
+    if screen:
+        spec = Network(architecture=distillation.ARCHITECTURE, options=distillation.OPTIONS)
+        record = ScreenRecord(network=spec, cut=screen.cut, guards_above=screen.guards_above)
+        manifest = manifest.model_copy(update={"screen": record})
+    networks = [screen.network] if screen else None
+    return save_bundle(folder.url, manifest, committee=members, screen=networks, held_out=held_out)
