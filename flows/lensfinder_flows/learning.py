@@ -39,6 +39,7 @@ def train_model(
     held_out: int | None = None,
     seed: int | None = None,
     survey: Url | None = None,
+    overwrite: bool = False,
     device: Device = "auto",
     workers: int | None = None,
     scheduler: Url | None = None,
@@ -52,6 +53,7 @@ def train_model(
             architecture=architecture, recipe=recipe, members=members, shared_rounds=shared_rounds,
             member_rounds=member_rounds, stamps=stamps, steps=steps, epochs=epochs, passes=passes,
             held_out=held_out, seed=seed, survey=survey, device=device, workers=workers,
+            overwrite=overwrite,
             scheduler=scheduler, start=start, batch_size=batch_size, learning_rate=learning_rate,
             **reading or {},
         )  # fmt: skip
@@ -70,6 +72,7 @@ def adapt_model(
     steps: int = 400,
     psf_fwhm: float | None = None,
     seed: int = 0,
+    overwrite: bool = False,
     device: Device = "auto",
 ) -> Table:
     """Fine-tune a run's model on its survey into the new folder `out`, as `lensfinder adapt`."""
@@ -77,7 +80,7 @@ def adapt_model(
     def adapt() -> Table:
         trial = lensfinder.adapt(
             run, out, bands=bands, examples=examples, steps=steps, psf_fwhm=psf_fwhm, seed=seed,
-            device=device,
+            overwrite=overwrite, device=device,
         )  # fmt: skip
         artifacts.show_table("trial", trial, f"The adapted model is {trial.meta['verdict']}")
         _show_card(out)

@@ -15,6 +15,7 @@ from torch import Tensor
 from lensfinder_core.nets.regressor import Regressor
 from lensfinder_core.radii.calibration import calibrate
 from lensfinder_core.radii.estimator import RadiusEstimator
+from lensfinder_core.radii.metrics import radius_metrics
 from lensfinder_core.radii.prediction import Floats, Prediction, predict
 from lensfinder_core.radii.training import Labelled, Schedule, fit
 
@@ -112,7 +113,7 @@ def _tuned(
 
 
 def _quality(estimator: RadiusEstimator, known: Labelled) -> dict[str, float]:
-    """The mean relative error, capped to be steady, and the share of lenses beyond three sigma."""
+    """The mean relative error, capped to be steady; the fraction beyond three sigma; the NLL."""
     truth = known.theta_e_arcsec.numpy()
     found, lenses = predict(estimator.networks, known.features, estimator.device), truth > 0
     miss, sigma = (
@@ -122,6 +123,9 @@ def _quality(estimator: RadiusEstimator, known: Labelled) -> dict[str, float]:
     return {
         "error": float(np.minimum(miss / truth, 0.15)[lenses].mean()),
         "outliers": float((miss > 3 * sigma)[lenses].mean()),
+        "nll": radius_metrics(
+            truth=truth[lenses], estimate=found.theta_e_arcsec[lenses], sigma=sigma[lenses]
+        )["nll"],
     }
 
 
@@ -140,4 +144,9 @@ def _objection(figures: dict[str, float]) -> str | None:
             before, after = (figures[f"{lenses}_{name}_{when}"] for when in ("before", "after"))
             if not after <= before * factor + slack:
                 return f"the {words} of {lenses} lenses would rise from {before:.2%} to {after:.2%}"
+    # The survey's own pixels decide, where there are lenses on them.
+    lenses = "painted" if painted else "simulated"
+    before, after = (figures[f"{lenses}_nll_{when}"] for when in ("before", "after"))
+    if not after <= before:
+        return f"the NLL of {lenses} lenses would rise from {before:.2f} to {after:.2f}"
     return None

@@ -3,6 +3,7 @@ from typing import Annotated
 import typer
 
 from lensfinder.cli.completeness import PsfFwhm
+from lensfinder.cli.options import Overwrite
 from lensfinder.cli.search import DeviceOption
 
 
@@ -19,6 +20,7 @@ def command(
     steps: Annotated[int, typer.Option(help="Training steps for each member.")] = 400,
     psf_fwhm: PsfFwhm = None,
     seed: Annotated[int, typer.Option(help="Decides the held-out regions and the arcs.")] = 0,
+    overwrite: Overwrite = False,
     device: DeviceOption = "auto",
 ) -> None:
     """Fine-tune a run's model on the survey's own galaxies and grades."""
@@ -31,6 +33,7 @@ def command(
     adapt(
         run, out, bands=bands, examples=examples, steps=steps, psf_fwhm=psf_fwhm, seed=seed,
         device=device,
+        overwrite=overwrite,
     )  # fmt: skip
     bundle = load_bundle(Folder(out).url)
     record = bundle.manifest.recipe["adaptation"]

@@ -2,6 +2,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from lensfinder.cli.options import Overwrite
 from lensfinder.cli.reading import SurveyOption, with_reading_options
 from lensfinder.cli.search import WHERE, DeviceOption, SchedulerOption
 
@@ -64,6 +65,7 @@ def command(
     held_out: Annotated[int | None, _recipe("The most stamps kept for validation.")] = None,
     seed: Annotated[int | None, _recipe("Fixes the stamps and the first weights.")] = None,
     survey: SurveyOption = None,
+    overwrite: Overwrite = False,
     device: DeviceOption = "auto",
     workers: MembersAtOnce = None,
     scheduler: SchedulerOption = None,
@@ -76,7 +78,8 @@ def command(
         out, instrument=instrument, data=data, labels=labels, radii=radii,
         architecture=architecture, recipe=recipe, members=members, shared_rounds=shared_rounds,
         member_rounds=member_rounds, stamps=stamps, steps=steps, epochs=epochs, passes=passes,
-        held_out=held_out, seed=seed, survey=survey, device=device, workers=workers,
+        held_out=held_out, seed=seed, survey=survey, device=device,
+        overwrite=overwrite, workers=workers,
         scheduler=scheduler, start=start, batch_size=batch_size, learning_rate=learning_rate,
         **reading,
     )  # fmt: skip

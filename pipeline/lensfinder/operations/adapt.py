@@ -21,7 +21,9 @@ from lensfinder.execution.clusters import Device, resolve_device
 from lensfinder.faults import storage_faults
 from lensfinder.storage.bundles import Arrays, Bundle, null_key, save_bundle
 from lensfinder.storage.files import Folder, Location
+from lensfinder.storage.outputs import Outputs
 from lensfinder.storage.run import Run
+from lensfinder.training import model_folder
 from lensfinder.training.cards import CARD
 from lensfinder.training.designs import SMALL
 from lensfinder_core.committee import Committee
@@ -42,6 +44,7 @@ def adapt(
     steps: int = 400,
     psf_fwhm: float | None = None,
     seed: int = 0,
+    overwrite: bool = False,
     device: Device = "auto",
 ) -> Table:
     """Write an adapted model into the new folder `out`, and return the before and after.
@@ -55,15 +58,17 @@ def adapt(
         bands=bands, examples=examples, steps=steps, psf_fwhm=psf_fwhm, seed=seed
     )
     with storage_faults():
-        run, folder, where = Run.open(run), Folder(out), resolve_device(device)
-        _require_empty(folder)
-        base = run.bundle()
+        run, outputs = Run.open(run), Outputs.into(out, "adapt", overwrite=overwrite)
+        base, where = run.bundle(), resolve_device(device)
         _require_compact(base)
         wanted = settings.bands or base.manifest.bands
-        sample = favour_early_types(measure(run, divide(run, seed), wanted, psf_fwhm), base)
-        for line in card.condition_lines(card.conditions(sample)):
-            log.info("%s", line)
-        record = _adapt(base, in_bands(base, wanted, sample), sample, settings, folder, where)
+        inputs = [f"{run.folder.url}/", f"{base.folder.url}/"]
+        with model_folder.working_in(outputs, "adapt", inputs):
+            sample = favour_early_types(measure(run, divide(run, seed), wanted, psf_fwhm), base)
+            for line in card.condition_lines(card.conditions(sample)):
+                log.info("%s", line)
+            draft = in_bands(base, wanted, sample)
+            record = _adapt(base, draft, sample, settings, outputs.folder, where)
     return Table(record["trial"], meta={"verdict": record["verdict"]})
 
 
@@ -72,14 +77,6 @@ def _require_compact(base: Bundle) -> None:
         raise InputError(
             f"The run was scored by {', '.join(sorted(others))} networks, and adapt fine-tunes "
             f"only {', '.join(SMALL)}. Search with a shipped model first."
-        )
-
-
-def _require_empty(folder: Folder) -> None:
-    if folder.names():
-        raise InputError(
-            f"{folder} exists and is not an empty folder. Runs may depend on a model that is "
-            "there, so give --out a new folder."
         )
 
 

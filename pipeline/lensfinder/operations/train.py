@@ -13,7 +13,8 @@ from lensfinder.operations.models import models
 from lensfinder.storage.bundles import (
     canonical,
 )
-from lensfinder.storage.files import Folder, Location, absolute
+from lensfinder.storage.files import Location, absolute
+from lensfinder.storage.outputs import Outputs
 from lensfinder.surveys.options import Reading
 from lensfinder.training.driver import train_model
 from lensfinder.training.settings import InstrumentName, TrainSettings
@@ -46,6 +47,7 @@ def train(
     held_out: int | None = None,
     seed: int | None = None,
     survey: Location | None = None,
+    overwrite: bool = False,
     device: Device = "auto",
     workers: int | None = None,
     scheduler: str | None = None,
@@ -66,6 +68,6 @@ def train(
         start=start and canonical(start), batch_size=batch_size, learning_rate=learning_rate,
         reading=reading,
     )  # fmt: skip
-    folder = Folder(out)
-    train_model(folder, settings, client)
-    return models(folder.url)
+    outputs = Outputs.into(out, "train", overwrite=overwrite)
+    train_model(outputs, settings, client)
+    return models(outputs.folder.url)

@@ -24,6 +24,7 @@ from lensfinder.storage.bundles import (
     save_bundle,
 )
 from lensfinder.storage.files import Folder, fingerprint
+from lensfinder.storage.outputs import Outputs
 from lensfinder.training import cards, curves, model_folder, pending_sets, regressors
 from lensfinder.training.committee import train_members
 from lensfinder.training.datasets import Dataset, SimulatedStamps, StoredStamps
@@ -43,46 +44,43 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-def train_model(folder: Folder, settings: TrainSettings, client: Client | None) -> None:
+def train_model(outputs: Outputs, settings: TrainSettings, client: Client | None) -> None:
     # A worker may have the GPU that this process lacks.
     elsewhere = (client or settings.scheduler) and settings.device != "cpu"
     device = resolve_device("auto" if elsewhere else settings.device)
     name, only = settings.instrument, settings.radii == "only"
-    bundle = load_bundle(folder.url) if only else _committee(folder, settings, client, device)
-    if (
-        name in INSTRUMENTS
-        and settings.radii != "without"
-        and (only or not bundle.manifest.regressors)
-    ):
+    bundle = (
+        load_bundle(outputs.folder.url) if only else _committee(outputs, settings, client, device)
+    )
+    lacks_radii = settings.radii != "without" and not bundle.manifest.regressors
+    if name in INSTRUMENTS and (only or lacks_radii):
         plan = regressors.SHIPPED_RECIPES[name]
         regressors.add_regressors(bundle, INSTRUMENTS[name], plan, device=device, log=log.info)
 
 
 def _committee(
-    folder: Folder, settings: TrainSettings, client: Client | None, device: str
+    outputs: Outputs, settings: TrainSettings, client: Client | None, device: str
 ) -> Bundle:
-    recipe = settings.resolved(on_gpu=device == "cuda" or settings.device == "cuda")
+    recipe = settings.resolved(on_gpu="cuda" in (device, settings.device))
     start = load_bundle(settings.start) if settings.start else None
     about, open_dataset = _stamps(settings, recipe)
     made_by = {"stamps": about, "committee": asdict(recipe)}
-    made_by |= (
-        {"start": {"name": start.manifest.name, "weights": start.fingerprint()}} if start else {}
-    )
+    if start:
+        made_by["start"] = {"name": start.manifest.name, "weights": start.fingerprint()}
     mark = fingerprint(made_by)
-    bundle = model_folder.finished(folder, mark)
-    if bundle is None:
-        with model_folder.working_in(folder, mark) as work:
-            dataset = open_dataset(work)
-            bands = dataset.bands
-            design = (
-                continued_design(start, recipe, bands) if start else new_design(recipe, len(bands))
-            )
-            held = min(recipe.stamps, dataset.training_stamps())
-            _require_memory(held, len(bands), design.preprocessing)
-            own = architectures.own_among(spec.architecture for spec in design.members)
-            job = TrainingJob(dataset, design, work, settings.device, own, settings.start)
-            members = train_members(job, settings, client)
-        curves.write_curves(folder, [curves.read_curve(work, i) for i in range(recipe.members)])
+    if bundle := model_folder.finished(outputs, mark):
+        return bundle
+    inputs = [settings.data, settings.labels, f"{start.folder.url}/" if start else None]
+    with model_folder.working_in(outputs, mark, inputs) as work:
+        dataset = open_dataset(work)
+        bands = dataset.bands
+        design = continued_design(start, recipe, bands) if start else new_design(recipe, len(bands))
+        held = min(recipe.stamps, dataset.training_stamps())
+        _require_memory(held, len(bands), design.preprocessing)
+        own = architectures.own_among(spec.architecture for spec in design.members)
+        job = TrainingJob(dataset, design, work, settings.device, own, settings.start)
+        members = train_members(job, settings, client)
+        curves.write_curves(outputs.folder, [curves.read_curve(work, i) for i in range(job.shared)])
         manifest = Manifest(
             **dataset.manifest_fields(),
             bands=bands,
@@ -90,9 +88,8 @@ def _committee(
             committee=design.members,
             recipe=made_by | {"fingerprint": mark, "command": settings.command()},
         )
-        bundle = _save(folder, manifest, members, dataset, device)
-    cards.write_card(bundle)
-    model_folder.tidy(folder)
+        bundle = _save(outputs.folder, manifest, members, dataset, device)
+        cards.write_card(bundle)
     return bundle
 
 

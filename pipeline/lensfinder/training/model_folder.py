@@ -1,53 +1,51 @@
-"""A model's folder during training. Nothing that another training or a user left is overwritten."""
+"""A model's folder while `train` or `adapt` writes it."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from lensfinder.errors import InputError
 from lensfinder.storage.bundles import MANIFEST, Bundle, load_bundle
-from lensfinder.storage.files import Folder
+from lensfinder.storage.files import Folder, Location
+from lensfinder.storage.outputs import Outputs
+from lensfinder.training import cards, curves
 
-WORK = "unfinished"
-_MARK = "fingerprint.txt"
+_WORK, _MARK = "unfinished", "fingerprint.txt"
+_PARTS = ("committee", "regressors", "screen", "held_out", "trained_on")
+_FILES = (MANIFEST, *(f"{p}.safetensors" for p in _PARTS), cards.CARD, curves.TABLE, curves.PLOT)
 
 log = logging.getLogger(__name__)
 
 
-def finished(folder: Folder, mark: str) -> Bundle | None:
-    """The model in `folder`, if the training with this `mark` made it."""
-    if not folder.exists(MANIFEST):
-        return None
-    bundle = load_bundle(folder.url)
-    if bundle.manifest.recipe.get("fingerprint") != mark:
-        raise InputError(f"{folder} holds a model made otherwise. Choose another --out.")
-    log.info("The committee in %s is already trained.", folder)
-    return bundle
+def finished(outputs: Outputs, mark: str) -> Bundle | None:
+    """The model in the folder, if the training with this `mark` made it."""
+    if outputs.folder.exists(MANIFEST) and not outputs.folder.exists(f"{_WORK}/{_MARK}"):
+        bundle = load_bundle(outputs.folder.url)
+        if bundle.manifest.recipe.get("fingerprint") == mark:
+            log.info("The committee in %s is already trained.", outputs.folder)
+            return bundle
+        if not outputs.overwrite:
+            raise InputError(
+                f"{outputs.folder} holds a model made otherwise. Choose another --out, or add "
+                "--overwrite."
+            )
+    return None
 
 
 @contextmanager
-def working_in(folder: Folder, mark: str) -> Iterator[Folder]:
+def working_in(outputs: Outputs, mark: str, inputs: Iterable[Location | None]) -> Iterator[Folder]:
     """A folder for checkpoints and stamps. Input that is refused before any leaves no trace."""
-    work = folder / WORK
-    stored = work.read_if_present(_MARK)
-    earlier = stored and stored.decode()
-    others = [name for name in folder.names() if not name.startswith(".")]
-    if earlier is None and others:
-        raise InputError(f"{folder} already holds {others[0]}. Give --out a new or empty folder.")
-    if earlier not in (None, mark):
-        raise InputError(
-            f"{folder} holds an unfinished training with other options or data. Repeat its "
-            "command to resume it, or choose another --out."
-        )
-    work.write(_MARK, mark)
+    outputs.claim(f"{_WORK}/{_MARK}", mark, [*_FILES, f"{_WORK}/"], inputs)
+    work = outputs.folder / _WORK
     try:
         yield work
     except InputError:
-        if not any(".safetensors" in n for n in work.names()):
-            folder.remove(WORK)
+        if not any(name.endswith(".safetensors") for name in work.names()):
+            _tidy(outputs.folder)
         raise
+    _tidy(outputs.folder)
 
 
-def tidy(folder: Folder) -> None:
-    if (folder / WORK).exists(_MARK):
-        folder.remove(WORK)
+def _tidy(folder: Folder) -> None:
+    if (folder / _WORK).exists(_MARK):
+        folder.remove(_WORK)

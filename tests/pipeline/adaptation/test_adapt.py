@@ -169,7 +169,7 @@ def test_what_cannot_be_adapted_is_refused_and_nothing_is_written(run, tmp_path)
         lensfinder.adapt(run, tmp_path / "model", bands="r,y")
     with pytest.raises(InputError, match="steps"):
         lensfinder.adapt(run, tmp_path / "model", steps=0)
-    with pytest.raises(InputError, match="new folder"):
+    with pytest.raises(InputError, match="new or empty folder"):
         lensfinder.adapt(run, run.record.model.location)
     write_tiles(tmp_path / "small", columns=((0, 150),), width=150, height=150)
     small = lensfinder.search(tmp_path / "small", tmp_path / "r", model=run.record.model.location)

@@ -63,7 +63,7 @@ def test_an_interrupted_training_resumes_to_the_same_weights(model, tmp_path, mo
     monkeypatch.setattr(Trainer, "step", step_or_stop)
     with pytest.raises(KeyboardInterrupt):
         lensfinder.train(tmp_path, **SPACE)
-    with pytest.raises(InputError, match="unfinished training with other options"):
+    with pytest.raises(InputError, match="other options or data"):
         lensfinder.train(tmp_path, seed=3, **SPACE)
     (row,) = lensfinder.train(tmp_path, **SPACE)
     assert taken == [0, 1, 0, 1, 2, 3, 3, 0, 1, 2, 3]
@@ -87,6 +87,15 @@ def test_members_start_from_another_models_weights(model, labelled, tmp_path):
     torch.testing.assert_close(new, [*old, old[0]], atol=1e-4, rtol=0)
     with pytest.raises(InputError, match=r"reads the bands u, g, r, i.*the stamps have vis"):
         lensfinder.train(tmp_path / "other", **options | {"start": "ground"})
+
+
+def test_overwrite_replaces_a_model_but_not_the_one_that_it_starts_from(model, tmp_path):
+    out = shutil.copytree(model, tmp_path / "model")
+    (out / "notes.txt").write_text("mine")
+    with pytest.raises(InputError, match="is an input"):
+        lensfinder.train(out, **SPACE, start=out, overwrite=True)
+    (row,) = lensfinder.train(out, **SPACE | {"members": 1}, overwrite=True)
+    assert (row["members"], (out / "notes.txt").read_text()) == (1, "mine")
 
 
 def test_a_folder_of_other_files_is_left_alone(tmp_path):

@@ -85,6 +85,17 @@ def test_an_adaptation_that_harms_is_refused(single, with_painted):
     assert ("of painted lenses" in result.reason) == with_painted
 
 
+@pytest.mark.parametrize("lenses", ["simulated", "painted"])
+def test_a_smaller_error_does_not_excuse_a_worse_likelihood(lenses):
+    figures = {"radius_shift": 0.0}
+    for name in {"simulated", lenses}:
+        for figure, pair in {"error": (0.06, 0.05), "outliers": (0, 0), "nll": (-1, -1)}.items():
+            figures |= {f"{name}_{figure}_before": pair[0], f"{name}_{figure}_after": pair[1]}
+    assert adaptation._objection(figures) is None
+    worse = figures | {f"{lenses}_nll_after": -0.9}
+    assert f"NLL of {lenses} lenses would rise" in adaptation._objection(worse)
+
+
 def test_candidates_that_are_mostly_not_lenses_are_refused():
     result = regressors.adapt_regressors(
         load_bundle("space"), candidates(250, lens_fraction=0.25), simulations=100

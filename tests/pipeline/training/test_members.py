@@ -113,7 +113,7 @@ def test_an_interrupted_member_resumes_to_the_same_weights(data, tmp_path, monke
     monkeypatch.setattr(Trainer, "step", step_or_stop)
     with pytest.raises(KeyboardInterrupt):
         lensfinder.train(tmp_path / "broken", **options)
-    with pytest.raises(InputError, match="unfinished training with other options"):
+    with pytest.raises(InputError, match="other options or data"):
         lensfinder.train(tmp_path / "broken", **options | {"seed": 5})
     (resumed,) = lensfinder.train(tmp_path / "broken", **options)
     assert taken[5:7] == [5, 4]
