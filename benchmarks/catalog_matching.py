@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pyarrow import csv
 
-from lensfinder.surveys import describe, load_survey, match_catalog
+from lensfinder.surveys import load_survey, match_catalog, read_tiles
 from tests.fits_files import empty_image, wcs_cards
 
 SPACING_DEG, SIDE_PX, SCALE_ARCSEC = 0.5, 9500, 0.2
@@ -42,7 +42,7 @@ def write_inputs(folder, rows, tiles, form):
 def match(folder, form):
     start = time.perf_counter()
     survey = load_survey(folder, catalog=folder / f"catalog.{form}")
-    tiles = [tile for group in survey.groups for tile in describe(group, survey.options)]
+    tiles = [tile for group in survey.groups for tile in read_tiles(group, survey.options)[0]]
     described = time.perf_counter()
     counts = Counter()
     for name, rows in match_catalog(survey, tiles):

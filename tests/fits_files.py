@@ -74,7 +74,9 @@ def empty_image(path, shape, cards, bitpix=-32):
 
 def tiles_of(inputs, **settings):
     survey = surveys.load_survey(inputs, **settings)
-    return [tile for group in survey.groups for tile in surveys.describe(group, survey.options)]
+    return [
+        tile for group in survey.groups for tile in surveys.read_tiles(group, survey.options)[0]
+    ]
 
 
 def only_tile(inputs, **settings):
@@ -104,7 +106,7 @@ class Found:
 def read_all(inputs, *, scale=0.2, block_px=4096, model_bands="ugri", **settings):
     """Objects and stamps of the one tile in `inputs`, in order of id."""
     survey = surveys.load_survey(inputs, **settings)
-    (tile,) = (t for group in survey.groups for t in surveys.describe(group, survey.options))
+    (tile,) = (t for group in survey.groups for t in surveys.read_tiles(group, survey.options)[0])
     choice, rows = choice_for(tile, model_bands), None
     if survey.catalogs:
         rows = pa.concat_tables(r for name, r in surveys.match_catalog(survey, [tile]) if name)

@@ -6,13 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from lensfinder_core.bands import BAND_NM
 from lensfinder_core.sim.canvas import Canvas, flux_of
 from lensfinder_core.sim.draws import Bound, Draws
 
-WAVELENGTHS_NM = {
-    "u": 355.0, "g": 475.0, "r": 620.0, "vis": 720.0, "i": 760.0, "z": 900.0,
-    "y": 1030.0, "j": 1250.0, "h": 1650.0, "k": 2150.0,
-}  # fmt: skip
+_SIMULATED_BANDS = ("u", "g", "r", "VIS", "i", "z", "Y", "J", "H", "K")
+WAVELENGTHS_NM = {band.lower(): BAND_NM[band] for band in _SIMULATED_BANDS}
 
 # AB magnitudes less that in r, at u, g, r, i, z, J and H.
 _KNOTS_NM = (355.0, 475.0, 620.0, 760.0, 900.0, 1250.0, 1650.0)

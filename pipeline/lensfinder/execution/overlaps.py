@@ -22,7 +22,7 @@ from lensfinder.flags import Flag
 from lensfinder.storage.files import fingerprint
 from lensfinder.storage.run import Run
 from lensfinder.storage.units import Counts, UnitFolder
-from lensfinder_core.sky import ARCSEC, Circle, depth_arcsec, positions, vectors
+from lensfinder_core.sky import ARCSEC, Circle, lies_deeper, positions, vectors
 
 SAME_OBJECT_ARCSEC = 0.7
 # An edge can part a galaxy from its arcs and outskirts, which detection gathers from this far.
@@ -137,7 +137,4 @@ def _merits(objects: pa.Table) -> list[NDArray[np.float64]]:
 
 
 def _lies_deeper_in(points: NDArray[np.float64], other: Patch, patch: Patch) -> NDArray[np.bool_]:
-    theirs, ours = depth_arcsec(points, other.corners), depth_arcsec(points, patch.corners)
-    # Tiles on one grid have edges in common, where rounding must not decide.
-    tied = np.abs(theirs - ours) < 0.1
-    return np.asarray((theirs > 0) & np.where(tied, patch.tile > other.tile, theirs > ours))
+    return lies_deeper(points, other.corners, patch.corners, wins_ties=other.tile < patch.tile)

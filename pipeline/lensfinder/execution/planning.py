@@ -22,8 +22,8 @@ from lensfinder.surveys import (
     Tile,
     choose_bands,
     choose_model,
-    describe,
     plan_blocks,
+    read_tiles,
 )
 from lensfinder_core import STAMP_PX
 
@@ -56,7 +56,7 @@ class Planner:
         layouts, errors = [], {}
         try:
             with as_tile_error(group.name):
-                tiles = describe(group, self.options)
+                tiles, _ = read_tiles(group, self.options)
         except TileError as error:
             tiles, errors = [], {group.name: str(error)}
         for tile in tiles:
@@ -147,7 +147,7 @@ def first_usable(survey: Survey, model: str | None) -> tuple[FileGroup, Tile, st
     errors = []
     for group in survey.groups:
         try:
-            tiles = describe(group, survey.options)
+            tiles, _ = read_tiles(group, survey.options)
         except InputError as error:
             errors.append(error)
             continue

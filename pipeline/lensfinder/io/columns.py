@@ -24,6 +24,10 @@ DEC_NAMES = (
     "delta_j2000", "deltawin_j2000", "coord_dec", "dec2000", "dec_dms", "decl", "de", "delta",
     "y_world",
 )  # fmt: skip
+FILE_NAMES = ("file", "filename", "path")
+LABEL_NAMES = ("is_lens", "label", "lens")
+FALSE_WORDS = ("false", "f", "no", "n", "x", "nonlens", "notalens", "notlens")
+TRUE_WORDS = ("true", "t", "yes", "y", "lens")
 
 _MISSING = pa.array(["", "nan", "na", "n/a", "#n/a", "null", "none", "-", "--", "---", "\\n", "?"])
 _FLOAT = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
@@ -70,18 +74,47 @@ def as_text(column: pa.Array) -> pa.Array:
     return pc.if_else(pc.is_in(pc.ascii_lower(text), _MISSING), None, text)
 
 
-def as_floats(column: pa.Array, where: str, *, decimal_comma: bool = False) -> Floats:
+def as_floats(
+    column: pa.Array, where: str, *, decimal_comma: bool = False, expected: str = "a number"
+) -> Floats:
     """Numbers, with NaN where a cell is missing."""
     try:
         return _floats(column)
     except pa.ArrowInvalid:
         text = _numeric_text(column, decimal_comma)
-    _refuse(text, pc.invert(pc.match_substring_regex(text, _FLOAT)), where, "a number")
+    refuse(text, pc.invert(pc.match_substring_regex(text, _FLOAT)), where, expected)
     return _floats(text)
 
 
+def as_words(column: pa.Array) -> pa.Array:
+    """Lower case, without the spaces and hyphens inside a word. "A-" and "-1" keep theirs."""
+    words = pc.utf8_lower(as_text(column))
+    return pc.replace_substring_regex(words, r"\b[ _-]+\b", "")
+
+
+def as_truths(column: pa.Array, where: str, *, decimal_comma: bool = False) -> Floats:
+    """Like `as_floats`, with 1 and 0 for the words for true and false."""
+    if is_text(column):
+        words = as_words(column)
+        column = pc.if_else(pc.is_in(words, pa.array(FALSE_WORDS)), "0", column.cast(pa.string()))
+        column = pc.if_else(pc.is_in(words, pa.array(TRUE_WORDS)), "1", column)
+    return as_floats(column, where, decimal_comma=decimal_comma, expected="true or false")
+
+
+def as_labels(column: pa.Array, where: str) -> Floats:
+    """1 for a lens, 0 for a non-lens, and NaN where a cell is missing."""
+    labels = as_truths(column, where)
+    wrong = pa.array(~np.isin(labels, (0, 1)) & ~np.isnan(labels))
+    refuse(column.cast(pa.string()), wrong, where, "1 or 0, true or false, or yes or no")
+    return labels
+
+
 def as_degrees(column: pa.Array, where: str, *, hours: bool, unit: str = "") -> Floats:
-    """Angles given as numbers in `unit`, or as sexagesimal text, which counts `hours` if set."""
+    """Angles given as numbers in `unit`, or as sexagesimal text, which counts `hours` if set.
+
+    astropy's `Angle` takes 53 microseconds a cell, and each row's two are read twice: over 20% of
+    a whole search.
+    """
     scale = _DEGREES_PER_UNIT.get(unit.strip().lower(), 1.0)
     try:
         return _floats(column) * scale
@@ -99,7 +132,7 @@ def as_degrees(column: pa.Array, where: str, *, hours: bool, unit: str = "") -> 
     angle[_holds(pc.equal(pc.struct_field(parts, "sign"), "-"))] *= -1
     sound = (minutes < 60) & ~(seconds > 60) & (np.abs(angle) <= 360)
     expected = f"degrees or {'hours' if hours else 'degrees'}:minutes:seconds"
-    _refuse(text, pc.and_not(pc.invert(decimal), pa.array(sound)), where, expected)
+    refuse(text, pc.and_not(pc.invert(decimal), pa.array(sound)), where, expected)
     return np.where(sound, angle, _floats(pc.if_else(decimal, text, None)) * scale)
 
 
@@ -108,7 +141,7 @@ def as_ids(column: pa.Array, where: str) -> pa.Array:
     if pa.types.is_floating(column.type):
         values = _floats(column)
         inexact = np.abs(values) > 2 ** (53 if column.type == pa.float64() else 24)
-        _refuse(column, pa.array(inexact), where, "an id that its number type holds exactly")
+        refuse(column, pa.array(inexact), where, "an id that its number type holds exactly")
         column = pa.array(values, mask=np.isnan(values))
     elif is_text(column):
         column = pc.utf8_trim_whitespace(column.cast(pa.string()))
@@ -121,7 +154,7 @@ def as_ids(column: pa.Array, where: str) -> pa.Array:
         pass
     text = column.cast(pa.string())
     rounded = pc.match_substring_regex(text, r"^-?\d[.,]\d+[eE]\+\d\d$")
-    _refuse(text, rounded, where, "an id with all its digits; save the column as text")
+    refuse(text, rounded, where, "an id with all its digits; save the column as text")
     if pc.all(pc.match_substring_regex(text, r"^-?\d+\.0$")).as_py():
         return as_ids(pc.utf8_slice_codeunits(text, 0, -2), where)
     return text
@@ -151,6 +184,7 @@ def _holds(condition: pa.Array) -> Any:
     return condition.fill_null(False).to_numpy(zero_copy_only=False)
 
 
-def _refuse(column: pa.Array, wrong: pa.Array, where: str, expected: str) -> None:
+def refuse(column: pa.Array, wrong: pa.Array, where: str, expected: str) -> None:
+    """Raise an error that quotes the first cell that is `wrong`, if any is."""
     if len(found := column.filter(wrong)):
         raise InputError(f"{where} holds {found[0].as_py()!r}; expected {expected}.")

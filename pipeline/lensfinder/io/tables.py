@@ -1,19 +1,20 @@
 """The one reader of the tables that users bring: FITS, CSV, TSV, ECSV, VOTable and Parquet."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
 
 from lensfinder.errors import InputError, redact
 from lensfinder.io import columns
-from lensfinder.io.columns import DEC_NAMES, ID_NAMES, RA_NAMES, plain_name
+from lensfinder.io.columns import DEC_NAMES, ID_NAMES, RA_NAMES
 from lensfinder.io.table_files import TableFile, open_table
 from lensfinder.storage.files import Location
 from lensfinder_core.cutting import Floats
 
-_OTHER_NAMES = ("file", "score", "grade", "grader", "label", "is_lens", "mag")
+T = TypeVar("T")
 
 
 def read_table(url: Location, *, expect: Iterable[str] = ()) -> pa.Table:
@@ -21,7 +22,7 @@ def read_table(url: Location, *, expect: Iterable[str] = ()) -> pa.Table:
 
     `expect` names columns that tell the header of a text table from a title above it.
     """
-    file = opened(url, expect)
+    file = open_table(os.fspath(url), expect)
     return _typed(file, _all_columns(file))
 
 
@@ -31,40 +32,32 @@ def read_positions(url: Location, *, required: bool = True) -> pa.Table:
     Angles are in degrees and NaN where missing. `id` is there if the table has one, and unless
     they are `required` so are `ra` and `dec`.
     """
-    file = opened(url)
+    file = open_table(os.fspath(url))
     raw = _all_columns(file)
-    table, found = _typed(file, raw), {}
-    if (name := columns.find_column(file.names, ID_NAMES, redact(url))) is not None:
-        found["id"] = columns.as_ids(raw[file.names.index(name)], cell_source(file, name))
-    if required or columns.find_column(file.names, RA_NAMES, redact(url)):
-        ra, dec = (
-            required_column(file, candidates, what)
-            for candidates, what in ((RA_NAMES, "right ascension"), (DEC_NAMES, "declination"))
-        )
-        cells = {name: raw[file.names.index(name)] for name in (ra, dec)}
+    table, cells, found = _typed(file, raw), dict(zip(file.names, raw, strict=True)), {}
+    if name := file.find(ID_NAMES):
+        found["id"] = columns.as_ids(cells[name], column_in(url, name))
+    if required or file.find(RA_NAMES):
+        ra, dec = file.require(RA_NAMES, "right ascension"), file.require(DEC_NAMES, "declination")
         found["ra"], found["dec"] = positions(file, cells, ra=ra, dec=dec)
     return pa.table(found | {name: table[name] for name in table.column_names if name not in found})
 
 
-def opened(url: Location, expect: Iterable[str] = ()) -> TableFile:
-    names = (*ID_NAMES, *RA_NAMES, *DEC_NAMES, *_OTHER_NAMES, *expect)
-    return open_table(os.fspath(url), {plain_name(name) for name in names})
+def column_in(url: Location, name: str) -> str:
+    """The start of a message about a cell."""
+    return f"{redact(url)}: the column {name!r}"
 
 
-def cell_source(file: TableFile, name: str) -> str:
-    return f"{redact(file.url)}: the column {name!r}"
+def read_column(
+    table: pa.Table, names: Iterable[str], url: Location, convert: Callable[[pa.Array, str], T]
+) -> T | None:
+    """The first of `names` that the table read from `url` has, converted."""
+    name = columns.find_column(table.column_names, names, redact(url))
+    return None if name is None else convert(table[name].combine_chunks(), column_in(url, name))
 
 
-def required_column(file: TableFile, candidates: Iterable[str], what: str, hint: str = "") -> str:
-    candidates = list(candidates)
-    name = columns.find_column(file.names, candidates, redact(file.url))
-    if name is None:
-        listed = ", ".join(file.names[:20]) + (", ..." if len(file.names) > 20 else "")
-        raise InputError(
-            f"{redact(file.url)}: found no {what} column such as {candidates[0]!r} among "
-            f"{listed[:400]!r}. {hint or 'Rename it.'}"
-        )
-    return name
+def texts(table: pa.Table, names: Iterable[str], url: Location) -> list[str | None] | None:
+    return read_column(table, names, url, lambda cells, _: columns.as_text(cells).to_pylist())
 
 
 def positions(
@@ -74,7 +67,7 @@ def positions(
     lon, lat = (
         columns.as_degrees(
             cells[name],
-            cell_source(file, name),
+            column_in(file.url, name),
             hours=name == ra,
             unit=file.units.get(name) or columns.unit_in_name(name),
         )

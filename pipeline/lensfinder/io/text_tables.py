@@ -1,8 +1,11 @@
-"""Tables in delimited text, as people and spreadsheets save them. Every cell is read as text."""
+"""Tables in delimited text, as people and spreadsheets save them. Every cell is read as text.
+
+pyarrow parses the rows. No library finds a header below a title, or knows a row of units or totals.
+"""
 
 import csv
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,8 +14,8 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from lensfinder.errors import InputError, redact
-from lensfinder.io.columns import ID_NAMES, plain_name
-from lensfinder.io.fits_headers import open_bytes
+from lensfinder.io.columns import DEC_NAMES, FILE_NAMES, ID_NAMES, LABEL_NAMES, RA_NAMES, plain_name
+from lensfinder.io.streams import open_bytes
 
 # The header and a row below it must lie within this much of the start.
 _HEAD_BYTES = 1 << 20
@@ -31,6 +34,17 @@ _FOOTERS = pa.array(
     for case in (str.lower, str.upper, str.capitalize, str.title)
     for colon in ("", ":")
 )
+_USUAL_NAMES = (
+    *ID_NAMES,
+    *RA_NAMES,
+    *DEC_NAMES,
+    *FILE_NAMES,
+    *LABEL_NAMES,
+    "score",
+    "grade",
+    "grader",
+    "mag",
+)
 _NUMBER = re.compile(r"[-+]?[.\d][-+.,:\deE ]*")
 
 
@@ -43,12 +57,13 @@ class Layout:
     units: dict[str, str]
 
 
-def find_layout(url: str, expected: Collection[str]) -> Layout:
-    """Find the header below any title or comments. `expected` names tell it from a title."""
+def find_layout(url: str, expect: Iterable[str]) -> Layout:
+    """Find the header below any title or comments. Known names tell it from a title."""
+    expected = {plain_name(name) for name in (*_USUAL_NAMES, *expect)}
     with open_bytes(url) as stream:
         head = stream.read(_HEAD_BYTES)
     raw = head.splitlines(keepends=True)[: -1 if len(head) == _HEAD_BYTES else None][:_HEAD_LINES]
-    lines = [_decoded(line, url) for line in raw]
+    lines = _lines(raw, url)
     body = [n for n, line in enumerate(lines) if line.strip(' \t,;|"') and line[0] != "#"]
     options = []
     for number, line in enumerate(lines[: body[min(20, len(body) - 1)] + 1] if body else []):
@@ -120,25 +135,22 @@ def _delimited(
                 delimiter=layout.separator, newlines_in_values=True, invalid_row_handler=on_ragged
             ),
             arrow_csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.string()),
+                column_types=dict.fromkeys(names, pa.binary()),
                 include_columns=[names[index] for index in indices],
             ),
         ):
-            yield dict(zip(indices, batch.columns, strict=True))
+            yield {n: _decoded(batch[names[n]], url) for n in indices}
     except pa.ArrowInvalid as error:
         if ragged:
             raise _ragged(url, layout, ragged[0].text, ragged[0].actual_columns) from error
-        if "UTF8" in str(error):
-            raise _not_text(url) from error
-        if "Empty CSV" not in str(error):
-            raise InputError(f"{redact(url)}: cannot be read as a table ({error}).") from error
+        raise InputError(f"{redact(url)}: cannot be read as a table ({error}).") from error
 
 
 def _spaced(
     stream: Any, url: str, layout: Layout, indices: list[int]
 ) -> Iterator[dict[int, pa.Array]]:
     while raw := stream.readlines(_BATCH_BYTES // 4):
-        lines = [_decoded(line, url) for chunk in raw for line in chunk.splitlines()]
+        lines = _lines(b"".join(raw).splitlines(), url)
         rows = [_cells(line, " ") for line in lines if line.strip()[:1] not in ("", "#")]
         if odd := next((row for row in rows if len(row) != len(layout.names)), None):
             raise _ragged(url, layout, " ".join(odd), len(odd))
@@ -156,18 +168,20 @@ def _cells(line: str, separator: str) -> list[str]:
         return []
 
 
-def _decoded(line: bytes, url: str) -> str:
+def _lines(raw: list[bytes], url: str) -> list[str]:
+    return [
+        line.strip("\ufeff\r\n") for line in _decoded(pa.array(raw, pa.binary()), url).to_pylist()
+    ]
+
+
+def _decoded(cells: pa.Array, url: str) -> pa.Array:
     try:
-        return line.decode("utf-8-sig").rstrip("\r\n")
-    except UnicodeDecodeError as error:
-        raise _not_text(url) from error
-
-
-def _not_text(url: str) -> InputError:
-    return InputError(
-        f"{redact(url)}: it is not UTF-8 text, nor FITS, VOTable or Parquet. Save it as CSV in "
-        "the UTF-8 encoding."
-    )
+        return cells.cast(pa.string())
+    except pa.ArrowInvalid as error:
+        raise InputError(
+            f"{redact(url)}: it is not UTF-8 text, nor FITS, VOTable or Parquet. Save it as CSV in "
+            "the UTF-8 encoding."
+        ) from error
 
 
 def _ragged(url: str, layout: Layout, text: str, count: int) -> InputError:

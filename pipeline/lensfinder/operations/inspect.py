@@ -12,12 +12,13 @@ from astropy.table import Table
 from lensfinder import surveys
 from lensfinder.errors import InputError, redact
 from lensfinder.execution.planning import bands_for
+from lensfinder.io.fits_pixels import Plane
 from lensfinder.io.globbing import Locations, as_list, base_name
 from lensfinder.storage.bundles import load_bundle
 from lensfinder.storage.files import Location, absolute
 from lensfinder.storage.outputs import Outputs
-from lensfinder.surveys.images.headers import examine
-from lensfinder.surveys.images.tiles import Image, Plane
+from lensfinder.surveys.images.headers import read_tiles
+from lensfinder.surveys.images.tiles import Image
 from lensfinder.surveys.options import Reading
 from lensfinder.surveys.presets import GENERIC, preset_named
 from lensfinder.surveys.survey import Ignored
@@ -76,7 +77,7 @@ class _Findings:
 
     def examine(self, group: surveys.FileGroup, options: surveys.SurveyOptions) -> None:
         try:
-            tiles, ignored = examine(group, options)
+            tiles, ignored = read_tiles(group, options)
         except InputError as error:
             refusal = {"tile": group.name, "use": "refused", "note": str(error)}
             self.rows += [refusal | {"file": redact(url)} for url in group.urls]

@@ -15,7 +15,7 @@ from lensfinder.storage.records import TileRecord
 from lensfinder.storage.run import Run
 from lensfinder.surveys import Block
 from lensfinder.surveys.images.grids import Grid
-from lensfinder_core.sky import depth_arcsec, vectors
+from lensfinder_core.sky import lies_deeper, vectors
 
 # In a stamp's pixels. A patch is large enough to hold stars, and small enough that a lens or two
 # in a large tile cost little. Its rim holds every detection that can belong to its lenses.
@@ -74,15 +74,14 @@ class _Outlines:
         self._radii = np.linalg.norm(corners - self._centres[:, None], axis=2).max(axis=1)
 
     def owned_by(self, tile: TileRecord, points: NDArray[np.float64]) -> NDArray[np.bool_]:
-        """Which points lie no deeper in another tile, whose copy the search would prefer."""
-        own, owned = depth_arcsec(points, tile.corners), np.ones(len(points), bool)
+        """Which points lie no deeper in another tile, as the run's area counts them."""
+        owned = np.ones(len(points), bool)
         here = self._tiles.index(tile)
         apart = np.linalg.norm(self._centres - self._centres[here], axis=1)
         for index in np.flatnonzero(apart <= self._radii + self._radii[here]):
             other = self._tiles[index]
-            # Tiles on one grid have edges in common, and there the first by name wins.
-            slack_arcsec = 0.1 if tile.name <= other.name else -0.1
-            owned &= depth_arcsec(points, other.corners) <= (own + slack_arcsec).clip(min=0)
+            first = other.name < tile.name
+            owned &= ~lies_deeper(points, other.corners, tile.corners, wins_ties=first)
         return owned
 
 

@@ -5,7 +5,7 @@ from lensfinder.surveys.estimates import Estimate, estimate
 from lensfinder.surveys.images.band_choice import BandChoice, choose_bands, choose_model
 from lensfinder.surveys.images.blocks import Block, BlockImages, plan_blocks, read_block
 from lensfinder.surveys.images.cutting import CutStamps, cut_stamps
-from lensfinder.surveys.images.headers import describe
+from lensfinder.surveys.images.headers import read_tiles
 from lensfinder.surveys.images.tiles import Tile
 from lensfinder.surveys.objects import find_objects
 from lensfinder.surveys.options import SurveyOptions
@@ -24,11 +24,11 @@ __all__ = [
     "choose_bands",
     "choose_model",
     "cut_stamps",
-    "describe",
     "estimate",
     "find_objects",
     "load_survey",
     "match_catalog",
     "plan_blocks",
     "read_block",
+    "read_tiles",
 ]

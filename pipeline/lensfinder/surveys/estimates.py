@@ -1,8 +1,8 @@
 """What a search of a tile will cost, from its headers alone."""
 
+from lensfinder.records import Record
 from lensfinder.surveys.images.band_choice import BandChoice, choose_model
 from lensfinder.surveys.images.tiles import Tile
-from lensfinder.surveys.options import Frozen
 from lensfinder_core import STAMP_PX
 
 # Sources that detection finds with its defaults in KiDS r and in Euclid VIS.
@@ -11,7 +11,7 @@ _SOURCES_PER_DEG2 = {"ground": 85_000, "space": 180_000}
 _SECONDS_PER_PIXEL, _SECONDS_PER_OBJECT = 2e-8, 3e-4
 
 
-class Estimate(Frozen):
+class Estimate(Record):
     area_deg2: float
     objects: int
     disk_bytes: int

@@ -8,12 +8,13 @@ from typing import Annotated, Any, Literal, TypedDict
 
 from pydantic import (
     AfterValidator,
-    BaseModel,
     BeforeValidator,
     ConfigDict,
     Field,
     StringConstraints,
 )
+
+from lensfinder.records import Record
 
 Role = Literal["image", "rms", "variance", "weight", "mask", "ignore"]
 
@@ -42,12 +43,10 @@ Positive = Annotated[float, Field(gt=0)]
 Pattern = Annotated[str, AfterValidator(_compiled)]
 
 
-class Frozen(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
-
-class Conventions(Frozen):
+class Conventions(Record):
     """What a survey's files mean. A preset states these, and so can a survey.toml."""
+
+    model_config = ConfigDict(allow_inf_nan=False)
 
     file_patterns: tuple[Pattern, ...] | None = Field(
         default=None,

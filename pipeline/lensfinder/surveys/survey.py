@@ -8,16 +8,17 @@ from typing import Any
 from lensfinder.errors import InputError, redact
 from lensfinder.io.globbing import Listed, Locations, as_list, list_files
 from lensfinder.io.table_files import TABLE_SUFFIX
+from lensfinder.records import Record
 from lensfinder.storage.files import Location, absolute, fingerprint
 from lensfinder.surveys.images.file_names import FITS_SUFFIX, FileName, parse_name, shared_folder
-from lensfinder.surveys.options import SETTING_NAMES, Frozen, SurveyOptions
+from lensfinder.surveys.options import SETTING_NAMES, SurveyOptions
 from lensfinder.surveys.survey_file import InputPaths, checked, read_survey_file
 
 # A shell's `*` names these outright too. Any other file named outright is tried as FITS.
 _OTHER_FILE = re.compile(r"\.(e?csv|tsv|txt|md|json|reg|vot|xml|parquet|png|jpe?g|pdf|log)$", re.I)
 
 
-class Ignored(Frozen):
+class Ignored(Record):
     """A file, or one HDU of it, that is not used."""
 
     url: str
@@ -25,7 +26,7 @@ class Ignored(Frozen):
     hdu: int | None = None
 
 
-class FileGroup(Frozen):
+class FileGroup(Record):
     """The files that hold one tile's bands, noise maps and masks."""
 
     name: str
@@ -34,7 +35,7 @@ class FileGroup(Frozen):
     size_bytes: int
 
 
-class Survey(Frozen):
+class Survey(Record):
     sources: InputPaths
     options: SurveyOptions
     groups: list[FileGroup]

@@ -10,14 +10,15 @@ from typing import Any
 from pydantic import ValidationError
 
 from lensfinder.errors import InputError, redact
+from lensfinder.records import Record
 from lensfinder.storage.files import absolute, resolve
-from lensfinder.surveys.options import Conventions, Frozen, SurveyOptions, Texts
+from lensfinder.surveys.options import Conventions, SurveyOptions, Texts
 from lensfinder.surveys.presets import preset_named
 
 MAX_BYTES = 16 << 20
 
 
-class InputPaths(Frozen):
+class InputPaths(Record):
     """The keys of a survey.toml that say where the files are."""
 
     inputs: Texts = ()

@@ -11,6 +11,7 @@ from astropy.table import MaskedColumn, Table
 from lensfinder.errors import InputError
 from lensfinder.io import table_files
 from lensfinder.io.tables import read_positions, read_table
+from lensfinder.surveys.cutouts.labels import read_labels
 
 IDS, RA, DEC = [-590266584471556814, 2**63 - 1], [150.125, 0.5], [-0.5, 2.25]
 ROWS = [list(map(str, row)) for row in zip(IDS, RA, DEC, strict=True)]
@@ -137,3 +138,30 @@ def test_fits_columns_of_every_kind_are_read_in_batches(tmp_path, monkeypatch):
     table = read_table(tmp_path / "t.fits").to_pydict()
     assert {name: table[name] for name in plain} == {name: list(v) for name, v in plain.items()}
     assert table["m"] == [1, None, 3]
+
+
+def test_the_tables_of_several_ccds_are_one_table(tmp_path):
+    hdus = [fits.PrimaryHDU()]
+    for row in zip(IDS, RA, DEC, strict=True):
+        hdus.append(fits.BinTableHDU(Table({"Field Header Card": ["END"]}), name="LDAC_IMHEAD"))
+        hdus.append(fits.BinTableHDU(Table(rows=[row], names=["id", "ra", "dec"])))
+    fits.HDUList(hdus).writeto(tmp_path / "t.fits")
+    assert_usual(tmp_path / "t.fits")
+
+
+def test_sextractors_own_text_format_is_read(tmp_path):
+    header = "#   1 NUMBER  Running number\n#   2 ALPHA_J2000  RA  [deg]\n#   3 DELTA_J2000  Dec\n"
+    assert_usual(saved(tmp_path, header + text("  ").partition("\n")[2]))
+
+
+def test_the_first_of_several_sky_columns_is_the_position(tmp_path):
+    centre = SkyCoord(RA, DEC, unit="deg")
+    corner = SkyCoord(RA, np.add(DEC, 1e-3), unit="deg")
+    Table({"id": IDS, "sky_centroid": centre, "sky_bbox_ll": corner}).write(tmp_path / "t.ecsv")
+    assert_usual(tmp_path / "t.ecsv")
+
+
+@pytest.mark.parametrize("words", ["1 0", "T F", "y n", "Lens Non-lens", "TRUE false", "1.0 0.0"])
+def test_labels_may_be_any_words_for_true_and_false(tmp_path, words):
+    path = saved(tmp_path, "file,is_lens\na,{}\nb,{}\nc,\n".format(*words.split()))
+    np.testing.assert_equal(read_labels(path).is_lens, [1, 0, np.nan])

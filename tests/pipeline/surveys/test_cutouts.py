@@ -109,7 +109,7 @@ def test_ids_in_a_file_are_kept_exactly(tmp_path):
         (STACK, {"pixel_scale": 0.2}, "2 band.*--bands"),
         (STACK[:3, 0], {"pixel_scale": 0.2}, "3 objects or 3 bands"),
         (np.ones(5), {}, "no array of numbers"),
-        (np.array([{}, {}]), {}, "no array of numbers"),
+        (np.array([{}, {}]), {}, "cannot be read as npy.*Python objects"),
     ],
 )
 def test_what_an_array_does_not_say_is_asked_for(tmp_path, array, settings, message):

@@ -2,6 +2,7 @@ import gzip
 
 import numpy as np
 import pytest
+from astropy.coordinates import SkyCoord
 from astropy.io import fits
 from astropy.table import Table
 
@@ -9,6 +10,7 @@ from lensfinder.errors import InputError
 from lensfinder.surveys import choose_bands, choose_model
 from tests.fits_files import (
     SHAPE,
+    band_pixels,
     choice_for,
     empty_image,
     noise,
@@ -202,7 +204,10 @@ def test_an_image_without_a_wcs_needs_its_pixel_scale(tmp_path):
         (lambda data: b"BZh9" + data, "damaged"),
         (lambda data: b"<html>Not found</html>", "not a FITS file"),
         (lambda data: b"", "not a FITS file"),
-        (lambda data: data.replace(b"NAXIS2 ", b"NAXISX "), "no valid BITPIX and NAXIS"),
+        (
+            lambda data: data.replace(b"NAXIS2 ", b"NAXISX "),
+            "header of HDU 0 cannot be read.*NAXIS2",
+        ),
         (lambda data: data.replace(b"-TAN", b"-XYZ"), "WCS cannot be used"),
         (lambda data: data[:80] + b" " * (9 << 20), "limit of 8 MiB"),
     ],
@@ -222,3 +227,25 @@ def test_an_image_past_the_limits_is_refused_from_its_header(tmp_path, side, mes
     (tmp_path / "a.fits.gz").write_bytes(gzip.compress(header.tostring().encode()))
     with pytest.raises(InputError, match=message):
         only_tile(tmp_path / "a.fits.gz")
+
+
+def test_a_plain_cutout_that_kept_its_parents_compression_cards_is_read(tmp_path):
+    path = write_image(tmp_path / "a.fits", noise(), ZIMAGE=True, ZNAXIS=2, ZNAXIS1=9, ZNAXIS2=9)
+    np.testing.assert_array_equal(band_pixels(path), noise())
+
+
+@pytest.mark.parametrize(
+    ("cards", "frame"),
+    [
+        ({"CTYPE1": "ELON-TAN", "CTYPE2": "ELAT-TAN"}, "barycentricmeanecliptic"),
+        ({"RADESYS": None, "EPOCH": 1950.0}, "fk4"),
+        ({"A_ORDER": 2, "B_ORDER": 2, "A_0_0": 9.0}, "icrs"),
+        ({"CPDIS1": "Lookup", "DP1": "EXTVER: 1", "D2IMDIS1": "Lookup"}, "icrs"),
+        ({"HIERARCH LSST BUTLER INPUT 0 RUN": "a/b" * 40}, "icrs"),
+    ],
+)
+def test_the_centre_is_placed_in_icrs_whatever_else_the_header_holds(tmp_path, cards, frame):
+    cards = {key: value for key, value in (wcs_cards() | cards).items() if value is not None}
+    centre = only_tile(write_image(tmp_path / "a.fits", wcs=cards)).grid.centre
+    expected = SkyCoord(150, 2, unit="deg", frame=frame).icrs
+    assert SkyCoord(*centre, unit="deg").separation(expected).arcsec < 1e-3

@@ -47,7 +47,7 @@ DITHERED = {"quantize_method": 1, "dither_seed": 9990, "quantize_level": 4}
 def test_a_box_of_any_encoding_equals_astropys_pixels(
     tmp_path, monkeypatch, suffix, dtype, compressed
 ):
-    monkeypatch.setattr(pixel_reader, "_PIECE_BYTES", 30_000)
+    monkeypatch.setattr(pixel_reader, "_SECTION_PX", 1000)
     cube = (noise((3, *SHAPE)) * 30 + 1000).astype(dtype)
     cube[:, 100] = 5  # a constant row is stored in another column of a compressed table
     path = write_image(tmp_path / f"a_gri.fits{suffix}", cube, compressed=compressed)

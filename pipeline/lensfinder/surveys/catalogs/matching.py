@@ -13,11 +13,12 @@ from lensfinder.errors import InputError, redact
 from lensfinder.io.globbing import base_name
 from lensfinder.io.table_files import TABLE_SUFFIX
 from lensfinder.surveys.catalogs.rows import CatalogFile
-from lensfinder.surveys.images.grids import Grid, separation_deg
+from lensfinder.surveys.images.grids import Grid
 from lensfinder.surveys.images.tiles import Tile
 from lensfinder.surveys.presets import GENERIC, preset_named
 from lensfinder.surveys.survey import Survey
 from lensfinder_core.cutting import Indices
+from lensfinder_core.sky import separation_deg
 
 OUTSIDE, NO_POSITION = "outside the tiles", "no position"
 DUPLICATE, NOT_PRIMARY = "duplicate id", "not primary"

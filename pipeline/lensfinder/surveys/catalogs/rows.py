@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lensfinder.errors import redact
 from lensfinder.io import columns
-from lensfinder.io.tables import cell_source, opened, positions, required_column
+from lensfinder.io.table_files import open_table
+from lensfinder.io.tables import column_in, positions
 from lensfinder.surveys.ids import sky_ids
 from lensfinder.surveys.options import SurveyOptions
 from lensfinder.surveys.presets import Preset, presets
@@ -25,8 +25,6 @@ _USUAL = {
     "primary": (),
 }
 _STAR_ABOVE = 0.9
-_TRUE = pa.array(["true", "t", "yes", "y"])
-_FALSE = pa.array(["false", "f", "no", "n"])
 
 
 class CatalogFile:
@@ -34,7 +32,7 @@ class CatalogFile:
 
     def __init__(self, url: str, user: SurveyOptions, preset: Preset) -> None:
         named = [name for key in _USUAL for name in getattr(user, f"{key}_column") or ()]
-        self.file = opened(url, named)
+        self.file = open_table(url, named)
         self._user = user
         self._options = user.over(self._own_preset() or preset)
         self._ids = self._id_columns()
@@ -56,16 +54,13 @@ class CatalogFile:
         fitting = [
             preset
             for preset in presets().values()
-            if self._find(preset.star_column or ())
+            if self.file.find(preset.star_column or ())
             and any(map(self._parts, preset.id_column or ()))
         ]
         return fitting[0] if len(fitting) == 1 and not self._user.survey else None
 
-    def _find(self, candidates: tuple[str, ...]) -> str | None:
-        return columns.find_column(self.file.names, candidates, redact(self.file.url))
-
     def _parts(self, joined: str) -> list[str]:
-        parts = [self._find((part,)) for part in joined.split("+")]
+        parts = [self.file.find((part,)) for part in joined.split("+")]
         return [part for part in parts if part] if all(parts) else []
 
     def _candidates(self, key: str) -> tuple[str, ...]:
@@ -75,12 +70,12 @@ class CatalogFile:
     def _id_columns(self) -> list[str]:
         found = next(filter(None, map(self._parts, self._candidates("id"))), [])
         if self._user.id_column and not found:
-            required_column(self.file, self._user.id_column, "id", "Check --id-column.")
+            self.file.require(self._user.id_column, "id", "Check --id-column.")
         return found
 
     def _column(self, key: str) -> str | None:
         options, candidates = self._options, self._candidates(key)
-        has_flux = options.flux_zero_point is not None and self._find(self._candidates("flux"))
+        has_flux = options.flux_zero_point is not None and self.file.find(self._candidates("flux"))
         needed = {
             "ra": True,
             "dec": True,
@@ -92,15 +87,15 @@ class CatalogFile:
             where = (
                 f"--{key}-column" if key in ("ra", "dec", "mag") else f"{key}_column in survey.toml"
             )
-            return required_column(self.file, candidates, key, f"Name it with {where}.")
-        return self._find(candidates) if key in ("mag", "flux", "primary") else None
+            return self.file.require(candidates, key, f"Name it with {where}.")
+        return self.file.find(candidates) if key in ("mag", "flux", "primary") else None
 
     def _id(self, cells: dict[str, pa.Array], ra: Any, dec: Any) -> pa.Array:
         """Rows without an id get one from their position; it is null if they have neither."""
         placed = np.isfinite(ra)
         by_place = sky_ids(ra=np.nan_to_num(ra), dec=np.nan_to_num(dec), decimals=6)
         fallback = pa.array(by_place, mask=~placed)
-        parts = [columns.as_ids(cells[name], cell_source(self.file, name)) for name in self._ids]
+        parts = [columns.as_ids(cells[name], column_in(self.file.url, name)) for name in self._ids]
         if len(parts) > 1:
             parts = [pc.binary_join_element_wise(*(p.cast(pa.string()) for p in parts), "_")]
         if parts and parts[0].null_count:
@@ -110,13 +105,10 @@ class CatalogFile:
     def _numbers(self, cells: dict[str, pa.Array], key: str, count: int) -> Any:
         if key not in self._names:
             return np.full(count, np.nan)
-        column = cells[self._names[key]]
-        if key in ("star", "primary") and columns.is_text(column):
-            words = pc.ascii_lower(columns.as_text(column))
-            column = pc.if_else(pc.is_in(words, _FALSE), "0", words)
-            column = pc.if_else(pc.is_in(words, _TRUE), "1", column)
-        where = cell_source(self.file, self._names[key])
-        return columns.as_floats(column, where, decimal_comma=self.file.separator != ",")
+        name = self._names[key]
+        convert = columns.as_truths if key in ("star", "primary") else columns.as_floats
+        where = column_in(self.file.url, name)
+        return convert(cells[name], where, decimal_comma=self.file.separator != ",")
 
     def _measures(self, cells: dict[str, pa.Array], count: int) -> dict[str, Any]:
         flux, mag, size = (self._numbers(cells, key, count) for key in ("flux", "mag", "size"))
@@ -129,7 +121,7 @@ class CatalogFile:
 
     def _stars(self, cells: dict[str, pa.Array], count: int) -> Any:
         name = self._names.get("star")
-        stated = name and self._find(self._options.star_column or ()) == name
+        stated = name and self.file.find(self._options.star_column or ()) == name
         values = self._options.star_values if stated or self._user.star_values else None
         if name is None or values is None:
             return self._numbers(cells, "star", count) > _STAR_ABOVE

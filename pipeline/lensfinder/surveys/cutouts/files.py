@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from lensfinder.errors import InputError, redact
+from lensfinder.io.arrays import ARRAY_SUFFIX
+from lensfinder.io.fits_pixels import Plane
 from lensfinder.io.globbing import Locations, base_name, list_files
-from lensfinder.surveys.cutouts.stacks import ARRAY_SUFFIX, band_labels, open_stack
+from lensfinder.surveys.cutouts.stacks import band_labels, open_stack
 from lensfinder.surveys.images.bands import UNKNOWN, band_of_label
 from lensfinder.surveys.images.grids import plain_grid
-from lensfinder.surveys.images.headers import examine
-from lensfinder.surveys.images.tiles import Image, Plane, Tile
+from lensfinder.surveys.images.headers import read_tiles
+from lensfinder.surveys.images.tiles import Image, Tile
 from lensfinder.surveys.options import SurveyOptions
 from lensfinder.surveys.presets import GENERIC, preset_named
 from lensfinder.surveys.survey import gather_settings, group_files, nothing_to_read
@@ -50,7 +52,7 @@ def find_cutouts(inputs: Locations, **settings: Any) -> list[CutoutFile]:
     groups, ignored = group_files(others, options, sources.exclude)
     found = []
     for group in groups:
-        tiles, unused = examine(group, options, stacks=True)
+        tiles, unused = read_tiles(group, options, cutouts=True)
         found += [CutoutFile(tile, first_index=index) for index, tile in enumerate(tiles)]
         ignored += unused
     found += [_stack_file(url, options) for url in dict.fromkeys(arrays + stores)]

@@ -5,20 +5,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import pyarrow as pa
 
 from lensfinder.errors import InputError, redact
-from lensfinder.io.columns import ID_NAMES, as_floats, as_text, find_column
+from lensfinder.io.columns import FILE_NAMES, ID_NAMES, LABEL_NAMES, as_floats, as_labels
 from lensfinder.io.globbing import base_name
-from lensfinder.io.tables import read_table
+from lensfinder.io.tables import read_column, read_table, texts
 from lensfinder.storage.files import Location
 from lensfinder_core.cutting import Floats
 
-_FILE_NAMES = ("file", "filename", "path")
-_CLASS_NAMES = ("is_lens", "label", "lens")
 _RADIUS_NAMES = ("theta_e_arcsec", "theta_e", "einstein_radius")
-_CLASSES = {None: np.nan} | dict.fromkeys(("1", "1.0", "true", "yes"), 1.0)
-_CLASSES |= dict.fromkeys(("0", "0.0", "false", "no"), 0.0)
 
 
 @dataclass(frozen=True)
@@ -41,36 +36,19 @@ class Labels:
 
 def read_labels(url: Location) -> Labels:
     """A table with `is_lens`, `theta_e_arcsec` or both. An object with just a radius is a lens."""
-    table, where = read_table(url, expect=_CLASS_NAMES + _RADIUS_NAMES), redact(url)
-    classes, radii, key = (
-        find_column(table.column_names, options, where)
-        for options in (_CLASS_NAMES, _RADIUS_NAMES, _FILE_NAMES + ID_NAMES)
-    )
-    if classes is None and radii is None:
+    table = read_table(url, expect=_RADIUS_NAMES)
+    is_lens = read_column(table, LABEL_NAMES, url, as_labels)
+    radii = read_column(table, _RADIUS_NAMES, url, as_floats)
+    if is_lens is None and radii is None:
         raise InputError(
-            f"{where}: found the columns {', '.join(table.column_names[:20])}; expected is_lens, "
-            "theta_e_arcsec or both."
+            f"{redact(url)}: found the columns {', '.join(table.column_names[:20])}; expected "
+            "is_lens, theta_e_arcsec or both."
         )
-    radius = np.full(len(table), np.nan)
-    if radii is not None:
-        radius = as_floats(table[radii].combine_chunks(), f"{where}: the column {radii!r}")
-        # Tables mark a missing radius with 0 or -99.
-        radius[~(radius > 0) | np.isinf(radius)] = np.nan
-    is_lens = np.where(radius > 0, 1.0, np.nan)
-    if classes is not None:
-        is_lens = _classes(_texts(table, classes), f"{where}: the column {classes!r}")
-    return Labels(where, is_lens, radius, None if key is None else _texts(table, key))
-
-
-def _texts(table: pa.Table, name: str) -> list[str | None]:
-    return list(as_text(table[name].combine_chunks()).to_pylist())
-
-
-def _classes(cells: list[str | None], where: str) -> Floats:
-    try:
-        return np.array([_CLASSES[cell and cell.lower()] for cell in cells], np.float64)
-    except KeyError as error:
-        raise InputError(f"{where} holds {error}; expected 1 or 0, or true or false.") from error
+    radii = np.full(len(table), np.nan) if radii is None else radii
+    # Tables mark a missing radius with 0 or -99.
+    radii[~(radii > 0) | np.isinf(radii)] = np.nan
+    is_lens = np.where(radii > 0, 1.0, np.nan) if is_lens is None else is_lens
+    return Labels(redact(url), is_lens, radii, texts(table, FILE_NAMES + ID_NAMES, url))
 
 
 def _rows(keys: list[str | None], names: Sequence[Sequence[str]], where: str) -> np.ndarray:

@@ -1,7 +1,5 @@
 """Stacks of cutouts in npy, HDF5 and Zarr files, which have no headers to speak of."""
 
-import math
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -10,14 +8,11 @@ from typing import Any
 import numpy as np
 
 from lensfinder.errors import InputError, redact
+from lensfinder.io.arrays import open_arrays, read_rows
 from lensfinder.io.columns import ID_NAMES
-from lensfinder.io.fits_headers import open_bytes, read_exactly
-from lensfinder.io.globbing import base_name
-from lensfinder.storage.zarr_stores import zarr_store
 from lensfinder.surveys.options import SurveyOptions
 from lensfinder_core.cutting import Pixels
 
-ARRAY_SUFFIX = re.compile(r"\.(npy|h5|hdf5?|zarr)$", re.IGNORECASE)
 MAX_SIDE_PX = 4096
 _MAX_BANDS = 12
 _PIXEL_NAMES = ("pixels", "images", "image", "stamps", "cutouts", "data", "x")
@@ -38,7 +33,7 @@ class Stack:
         return int(self.pixels.shape[self.axes.index(axis)]) if axis in self.axes else 1
 
     def read(self, rows: slice) -> Pixels:
-        values: Pixels = self._ordered(self.pixels, rows).astype(np.float32)
+        values: Pixels = self._ordered(self.pixels, rows).astype(np.float32, copy=False)
         valid = self.members.get("valid")
         if "format_version" in self.attributes and "row" in self.members and np.isnan(values).any():
             # A run never stores NaN, and Zarr reads a lost file as NaN.
@@ -56,7 +51,7 @@ class Stack:
         return None
 
     def _ordered(self, array: Any, rows: slice) -> Any:
-        values = np.asarray(array[rows if "n" in self.axes else slice(None)])
+        values = read_rows(array, rows if "n" in self.axes else slice(None))
         axes = self.axes + "".join(axis for axis in "nb" if axis not in self.axes)
         values = values.reshape(values.shape + (1,) * (4 - values.ndim))
         return values.transpose([axes.index(axis) for axis in "nbyx"])
@@ -65,34 +60,10 @@ class Stack:
         return self.column((*ID_NAMES, "ids"), rows)
 
 
-class _Npy:
-    """Slices of a .npy file along its first axis, without loading the rest."""
-
-    def __init__(self, stream: Any) -> None:
-        formats = np.lib.format
-        first = formats.read_magic(stream) == (1, 0)
-        read_header = formats.read_array_header_1_0 if first else formats.read_array_header_2_0
-        self.shape, fortran_order, self.dtype = read_header(stream)
-        self._stream, self._offset, self._whole = stream, stream.tell(), None
-        if fortran_order and self.dtype.kind in "iuf":
-            self._whole = self._read(0, math.prod(self.shape)).reshape(self.shape, order="F")
-
-    def __getitem__(self, rows: slice) -> Any:
-        if self._whole is not None:
-            return self._whole[rows]
-        (start, stop, _), each = rows.indices(self.shape[0]), math.prod(self.shape[1:])
-        return self._read(start * each, (stop - start) * each).reshape(-1, *self.shape[1:])
-
-    def _read(self, start: int, count: int) -> Any:
-        size = self.dtype.itemsize
-        data = read_exactly(self._stream, self._offset + start * size, count * size)
-        return np.frombuffer(data, self.dtype)
-
-
 @contextmanager
 def open_stack(url: str, options: SurveyOptions) -> Iterator[Stack]:
     """`options.hdu` names the array where a file holds several."""
-    with _members(url) as (members, attributes):
+    with open_arrays(url) as (members, attributes):
         name = _pixel_array(url, members, options)
         pixels = members[name]
         attributes |= dict(getattr(pixels, "attrs", {}))
@@ -111,38 +82,6 @@ def band_labels(attributes: dict[str, Any]) -> tuple[str, ...]:
     labels = attributes.get("bands", ())
     labels = labels.split(",") if isinstance(labels, str) else labels
     return tuple(label.decode() if isinstance(label, bytes) else str(label) for label in labels)
-
-
-@contextmanager
-def _members(url: str) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
-    """The arrays in a file by name, and its attributes."""
-    suffix = base_name(url).rpartition(".")[2].lower()
-    if suffix == "npy":
-        with open_bytes(url) as stream:
-            yield {"pixels": _opened(url, "npy", lambda: _Npy(stream))}, {}
-    elif suffix.startswith("h") and ARRAY_SUFFIX.search(base_name(url)):
-        import h5py
-
-        with open_bytes(url) as stream, _opened(url, "HDF5", lambda: h5py.File(stream)) as file:
-            names: list[str] = []
-            file.visit(names.append)
-            found = {name: file[name] for name in names if isinstance(file[name], h5py.Dataset)}
-            yield found, dict(file.attrs)
-    else:
-        import zarr
-
-        node = _opened(url, "Zarr", lambda: zarr.open(zarr_store(url), mode="r"))
-        arrays = dict(node.arrays()) if isinstance(node, zarr.Group) else {"pixels": node}
-        yield arrays, dict(node.attrs)
-
-
-def _opened(url: str, kind: str, open_it: Any) -> Any:
-    try:
-        return open_it()
-    except (ConnectionError, TimeoutError):
-        raise
-    except (ValueError, OSError) as error:
-        raise InputError(f"{redact(url)}: cannot be read as {kind} ({error}).") from error
 
 
 def _pixel_array(url: str, members: dict[str, Any], options: SurveyOptions) -> str:

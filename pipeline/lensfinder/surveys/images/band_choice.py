@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import Literal
 
 from lensfinder.errors import InputError, redact
+from lensfinder.records import Record
 from lensfinder.surveys.images.bands import family, wavelength_nm
 from lensfinder.surveys.images.tiles import Image, Tile
-from lensfinder.surveys.options import Frozen
 
 # No ground-based survey has pixels this fine, unless it was resampled to match one in space.
 _SPACE_PIXELS_ARCSEC = 0.14
@@ -16,7 +16,7 @@ _DETECTION_ORDER = ("r", "i", "g", "u")
 _TYPICAL_NM = 650
 
 
-class BandChoice(Frozen):
+class BandChoice(Record):
     """`used` maps each model band that the tile can fill to a band of the tile."""
 
     used: dict[str, str]

@@ -2,14 +2,12 @@
 
 import functools
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from astropy.wcs import WCS
 from numpy.typing import ArrayLike, NDArray
 
 from lensfinder.errors import InputError, redact
-from lensfinder.io.fits_pixels import physical, pieces
+from lensfinder.io.fits_pixels import sections
 from lensfinder.surveys.images.tiles import Box, Image, Mask, Noise
 from lensfinder_core.cutting import Floats, Pixels
 
@@ -29,11 +27,6 @@ class BandPixels:
     pixels: Pixels
     rms: Pixels | None = None
 
-    @property
-    def wcs(self) -> WCS:
-        """The WCS of `pixels`, in the file's own frame and axis order."""
-        return self.image.grid.wcs[self.box.y0 : self.box.y1, self.box.x0 : self.box.x1]
-
     def to_sky(self, *, x: ArrayLike, y: ArrayLike) -> tuple[Floats, Floats]:
         """ICRS degrees of positions in `pixels`."""
         return self.image.grid.to_sky(x=np.add(x, self.box.x0), y=np.add(y, self.box.y0))
@@ -47,9 +40,9 @@ def read_band(image: Image, box: Box, *, keep_rms: bool = False) -> BandPixels:
     pixels, zero = np.empty(box.shape, np.float32), None
     if not pixels.size:
         return BandPixels(image, box, pixels)
-    for rows, stored, rounding in pieces(image.plane, box):
+    for rows, values, rounding in sections(image.plane, box.y0, box.y1):
         with np.errstate(over="ignore"):
-            pixels[rows] = physical(image.plane, stored)
+            pixels[rows] = values[:, box.x0 : box.x1]
         size = np.abs(pixels[rows])
         if not size.min() > np.max(rounding) and (found := size <= rounding).any():
             zero = np.zeros(box.shape, np.bool_) if zero is None else zero
@@ -91,8 +84,8 @@ def blank_out(pixels: Pixels, zero: NDArray[np.bool_] | None, blank_value: float
 def _read_rms(noise: Noise, box: Box) -> Pixels:
     """The noise of each pixel, NaN where the map says that it has no data."""
     rms = np.empty(box.shape, np.float32)
-    for rows, stored, rounding in pieces(noise.plane, box):
-        values: Any = physical(noise.plane, stored)
+    for rows, values, rounding in sections(noise.plane, box.y0, box.y1):
+        values = values[:, box.x0 : box.x1]
         with np.errstate(all="ignore"):
             root = values if noise.kind == "rms" else np.sqrt(values)
             rms[rows] = 1 / root if noise.kind == "weight" else root
@@ -107,11 +100,8 @@ def _read_rms(noise: Noise, box: Box) -> Pixels:
 
 def _apply_mask(pixels: Pixels, mask: Mask, box: Box) -> None:
     plane, before = mask.plane, np.count_nonzero(~np.isnan(pixels))
-    for rows, stored, _ in pieces(plane, box):
-        if stored.dtype.kind == "f":
-            stored = np.nan_to_num(stored, nan=-1)
-        # As unsigned integers, which is what BZERO makes of most masks.
-        flags = stored.astype(np.int64).view(np.uint64) + np.uint64(int(plane.zero) % 2**64)
+    for rows, values, _ in sections(plane, box.y0, box.y1):
+        flags = np.nan_to_num(values[:, box.x0 : box.x1], nan=-1).astype(np.int64).view(np.uint64)
         pixels[rows][(flags if mask.bits is None else flags & np.uint64(mask.bits)) != 0] = np.nan
     if mask.bits is None and np.count_nonzero(~np.isnan(pixels)) < (1 - _MOST_MASKED) * before:
         raise InputError(

@@ -3,15 +3,11 @@
 import re
 
 from lensfinder.surveys.options import Conventions
+from lensfinder_core.bands import BAND_NM
 
 UNKNOWN = "unknown"
 
-_WAVELENGTH_NM = {
-    "u": 355, "g": 475, "r": 620, "VIS": 720, "i": 760, "z": 900,
-    "Y": 1020, "J": 1250, "H": 1650, "Ks": 2150, "K": 2200, "B": 440, "V": 550,
-    "FUV": 153, "NUV": 230, "W1": 3400, "W2": 4600, "W3": 12000, "W4": 22000,
-}  # fmt: skip
-_BY_LOWER_CASE = {band.lower(): band for band in _WAVELENGTH_NM}
+_BY_LOWER_CASE = {band.lower(): band for band in BAND_NM}
 # In a file name these are more often a version, a field or a counter than a band.
 _NOT_IN_FILE_NAMES = {"B", "V", "W1", "W2", "W3", "W4"}
 _SPACE_FILTER = re.compile(r"f(\d{3,4})(w2?|m|n|lp|x)", re.IGNORECASE)
@@ -39,7 +35,7 @@ def band_of_label(label: str, conventions: Conventions) -> str | None:
 
 def family(band: str) -> str:
     """'i' for 'i2': a second filter of a band serves as that band."""
-    return band[:-1] if band[-1:].isdigit() and band[:-1] in _WAVELENGTH_NM else band
+    return band[:-1] if band[-1:].isdigit() and band[:-1] in BAND_NM else band
 
 
 def wavelength_nm(band: str, survey: str = "") -> float | None:
@@ -47,7 +43,7 @@ def wavelength_nm(band: str, survey: str = "") -> float | None:
         number = int(match[1])
         tens = survey == "jwst" or band in _JWST_FILTERS or not 200 <= number < 1000
         return number * (10 if tens else 1)
-    return _WAVELENGTH_NM.get(family(_BY_LOWER_CASE.get(band.lower(), band)))
+    return BAND_NM.get(family(_BY_LOWER_CASE.get(band.lower(), band)))
 
 
 def _own_name(word: str, conventions: Conventions) -> str | None:

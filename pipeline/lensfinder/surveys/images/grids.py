@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import threading
 import warnings
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
 
@@ -16,18 +17,20 @@ from astropy.wcs.utils import wcs_to_celestial_frame
 from numpy.typing import ArrayLike
 
 from lensfinder.errors import InputError
-from lensfinder.surveys.options import Frozen
+from lensfinder.records import Record
 from lensfinder_core.cutting import Floats
+from lensfinder_core.sky import separation_deg
 
-_WCS_KEYWORD = re.compile(
-    r"(CTYPE|CUNIT|CRVAL|CRPIX|CDELT|CROTA)[12]|(CD|PC)[12]_[12]|PC00[12]00[12]|PV[12]_\d+"
-    r"|LONPOLE|LATPOLE|RADESYS|RADECSYS|EQUINOX|[AB]P?_(ORDER|\d+_\d+)"
-)
-_SIP_KEYWORD = re.compile(r"[AB]P?_.*")
+# HIERARCH cards hold no WCS, and some cannot be written again.
+_STANDARD_KEYWORD = re.compile(r"[\w-]{1,8}(\.[\w.]+)?")
+# These refer to arrays in other HDUs, without which astropy refuses the header.
+_LOOKUP_TABLES = ("CPDIS", "DP1", "DP2", "D2IM", "AXISCORR")
+_SIP_ORDERS = ("A_ORDER", "B_ORDER", "AP_ORDER", "BP_ORDER")
+_GEOMETRY = ("width", "height", "matrix", "centre", "corners")
 _DIFFERENCE_PX = 8.0
 
 
-class Grid(Frozen):
+class Grid(Record):
     """An image's size and WCS. Without `on_sky` the WCS is a stand-in with the right scale."""
 
     width: int
@@ -92,44 +95,45 @@ class Grid(Frozen):
         return ra[0], dec[0], matrices.transpose(2, 0, 1)
 
     def same_as(self, other: Grid) -> bool:
-        return (self.width, self.height, self.cards) == (other.width, other.height, other.cards)
-
-
-def separation_deg(ra: ArrayLike, dec: ArrayLike, ra2: ArrayLike, dec2: ArrayLike) -> Floats:
-    a, d, a2, d2 = (np.radians(angle) for angle in (ra, dec, ra2, dec2))
-    chord = np.sin((d2 - d) / 2) ** 2 + np.cos(d) * np.cos(d2) * np.sin((a2 - a) / 2) ** 2
-    return np.asarray(np.degrees(2 * np.arcsin(np.sqrt(chord.clip(0, 1)))))
+        """Whether the pixels coincide. The cards may still differ, in a date for one."""
+        return all(getattr(self, key) == getattr(other, key) for key in _GEOMETRY)
 
 
 def grid_from_header(header: dict[str, Any], *, width: int, height: int, where: str) -> Grid | None:
-    """The grid that a header describes, or None if it has no sky coordinates."""
-    cards = {key: value for key, value in header.items() if _WCS_KEYWORD.fullmatch(key)}
-    projection = str(cards.get("CTYPE1", ""))
-    has_scale = any(key.startswith(("CD", "PC")) for key in cards)
-    if not (has_scale and re.match(r"(RA--|DEC-|[GE]LON|[GE]LAT)-\w{3}", projection)):
+    """The grid that astropy reads in a header, or None if it has no sky coordinates or no scale."""
+    if "CTYPE1" not in header:
         return None
-    if not projection.endswith("-SIP"):
-        # Drizzled images often keep the coefficients of a distortion that was removed.
-        cards = {key: value for key, value in cards.items() if not _SIP_KEYWORD.fullmatch(key)}
+    # Drizzled images often keep the coefficients of a distortion that was removed.
+    unused = _LOOKUP_TABLES + (() if str(header["CTYPE1"]).endswith("-SIP") else _SIP_ORDERS)
+    cards = [
+        (key, value)
+        for key, value in header.items()
+        if _STANDARD_KEYWORD.fullmatch(key) and not key.startswith(unused)
+    ]
     try:
-        return _measured(Grid(width=width, height=height, cards=tuple(sorted(cards.items()))))
+        wcs = _parse(cards)
+        if not wcs.has_celestial or np.array_equal(wcs.pixel_scale_matrix, np.eye(2)):
+            return None
+        return _grid(wcs, width, height, on_sky=True)
     except (ValueError, KeyError, TypeError, MemoryError) as error:
         reason = str(error).strip().splitlines()[-1]
         raise InputError(f"{where}: its WCS cannot be used ({reason}). Mend the header.") from error
 
 
+@lru_cache(maxsize=64)
 def plain_grid(*, width: int, height: int, pixel_scale_arcsec: float) -> Grid:
     """A grid with no place on the sky. All of them share a centre."""
-    step = pixel_scale_arcsec / 3600
-    cards = {
-        "CTYPE1": "RA---TAN", "CRVAL1": 180.0, "CRPIX1": (width + 1) / 2, "CDELT1": -step,
-        "CTYPE2": "DEC--TAN", "CRVAL2": 0.0, "CRPIX2": (height + 1) / 2, "CDELT2": step,
-    }  # fmt: skip
-    pairs: Any = tuple(cards.items())
-    return _measured(Grid(width=width, height=height, cards=pairs, on_sky=False))
+    wcs = WCS(naxis=2)
+    wcs.wcs.ctype, wcs.wcs.crval = ["RA---TAN", "DEC--TAN"], [180, 0]
+    wcs.wcs.crpix = (width + 1) / 2, (height + 1) / 2
+    wcs.wcs.cdelt = -pixel_scale_arcsec / 3600, pixel_scale_arcsec / 3600
+    return _grid(wcs, width, height, on_sky=False)
 
 
-def _measured(grid: Grid) -> Grid:
+def _grid(wcs: WCS, width: int, height: int, *, on_sky: bool) -> Grid:
+    with _quietly():
+        cards = tuple(wcs.to_header(relax=True).items())
+    grid = Grid(width=width, height=height, cards=cards, on_sky=on_sky)
     size = np.array([[grid.width], [grid.height]])
     ra, dec, matrices = grid.local_tangents(x=(size[0] - 1) / 2, y=(size[1] - 1) / 2)
     x, y = np.array([[0, 1, 1, 0], [0, 0, 1, 1]]) * size - 0.5
@@ -151,11 +155,16 @@ def _radius_deg(centre: tuple[float, float], corners: tuple[tuple[float, float],
 
 @lru_cache(maxsize=2048)
 def _parsed(cards: tuple[tuple[str, Any], ...], thread: int) -> WCS:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", AstropyWarning)
-        wcs = WCS(fits.Header(cards), naxis=2)
-    wcs.wcs.set()
-    return wcs
+    return _parse(cards)
+
+
+def _parse(cards: Iterable[tuple[str, Any]]) -> WCS:
+    with _quietly():
+        return WCS(fits.Header(cards), naxis=2)
+
+
+def _quietly() -> warnings.catch_warnings[None]:
+    return warnings.catch_warnings(action="ignore", category=AstropyWarning)
 
 
 def _inverted(wcs: WCS, world: Floats) -> Floats:
@@ -171,9 +180,11 @@ def _reframed(wcs: WCS, lon: Floats, lat: Floats, *, to_icrs: bool) -> tuple[Flo
     """Convert between ICRS and the frame of `wcs`, such as FK5 or Galactic."""
     if wcs.wcs.radesys == "ICRS" and wcs.wcs.lngtyp == "RA":
         return lon % 360, lat
-    from astropy.coordinates import ICRS, SkyCoord
+    from astropy.coordinates import ICRS, BarycentricMeanEcliptic, SkyCoord
 
     own = wcs_to_celestial_frame(wcs)
+    if wcs.wcs.lngtyp == "ELON":  # which astropy takes for RA
+        own = BarycentricMeanEcliptic(equinox=getattr(own, "equinox", "J2000"))
     source, target = (own, ICRS()) if to_icrs else (ICRS(), own)
     moved = SkyCoord(lon, lat, unit="deg", frame=source).transform_to(target).spherical
     return moved.lon.deg, moved.lat.deg

@@ -7,10 +7,10 @@ from typing import Any
 
 from lensfinder.errors import InputError, redact
 from lensfinder.io.fits_headers import Hdu
+from lensfinder.io.fits_pixels import Plane
 from lensfinder.io.globbing import base_name
 from lensfinder.surveys.images.bands import WORD_BREAK, band_of_label
 from lensfinder.surveys.images.file_names import FITS_SUFFIX, parse_name, role_of_label
-from lensfinder.surveys.images.tiles import Plane
 from lensfinder.surveys.options import Role, SurveyOptions
 from lensfinder.surveys.survey import Ignored
 
@@ -21,7 +21,7 @@ _MIN_SIDE_PX = 4
 
 
 @dataclass(frozen=True)
-class LabelledPlane:
+class LabelledArray:
     """One plane of one HDU. The header includes what it inherits from the primary HDU."""
 
     plane: Plane
@@ -43,12 +43,12 @@ class LabelledPlane:
         return f"{redact(self.plane.url)} HDU {self.plane.hdu}"
 
 
-def read_layers(
-    url: str, hdus: list[Hdu], options: SurveyOptions, *, stacks: bool = False
-) -> tuple[list[LabelledPlane], list[Ignored]]:
-    """With `stacks`, a cube whose planes are given one band is a stack of objects."""
+def label_arrays(
+    url: str, hdus: list[Hdu], options: SurveyOptions, *, cutouts: bool = False
+) -> tuple[list[LabelledArray], list[Ignored]]:
+    """With `cutouts`, a cube whose planes are given one band is a stack of objects."""
     name = parse_name(url, options)
-    layers, ignored = [], []
+    arrays, ignored = [], []
     pictures = [hdu for hdu in hdus if len(hdu.shape) > 1 and min(hdu.shape[-2:]) >= _MIN_SIDE_PX]
     chosen = _chosen(url, pictures, options) if name.role in (None, "image") else None
     for hdu in hdus:
@@ -62,13 +62,20 @@ def read_layers(
                 ignored.append(Ignored(url=url, hdu=hdu.index, reason=reason))
             continue
         header = hdus[0].header | hdu.header
-        for index, found in enumerate(_plane_bands(url, hdu, header, role, options, stacks)):
+        for index, found in enumerate(_plane_bands(url, hdu, header, role, options, cutouts)):
             flat = math.prod(hdu.shape[:-2]) == 1
             band, spelling = (name.band, name.label or name.band) if flat else (None, None)
-            layers.append(
-                LabelledPlane(_plane(url, hdu, index), role, header, band, spelling, *found)
+            height, width = hdu.shape[-2:]
+            plane = Plane(
+                url=url,
+                hdu=hdu.index,
+                width=width,
+                height=height,
+                index=index,
+                header_offset=hdu.offset,
             )
-    return layers, ignored
+            arrays.append(LabelledArray(plane, role, header, band, spelling, *found))
+    return arrays, ignored
 
 
 def _chosen(url: str, pictures: list[Hdu], options: SurveyOptions) -> Hdu | None:
@@ -94,33 +101,14 @@ def _why_ignored(hdu: Hdu, is_picture: bool, role: Role, chosen: Hdu | None) -> 
     return None
 
 
-def _plane(url: str, hdu: Hdu, index: int) -> Plane:
-    header = hdu.header
-    blank = header.get("BLANK")
-    return Plane(
-        url=url,
-        hdu=hdu.index,
-        width=hdu.shape[-1],
-        height=hdu.shape[-2],
-        index=index,
-        header_offset=hdu.header_offset,
-        data_offset=hdu.data_offset,
-        compressed=hdu.is_compressed,
-        bitpix=header["ZBITPIX" if hdu.is_compressed else "BITPIX"],
-        scale=header.get("BSCALE", 1),
-        zero=header.get("BZERO", 0),
-        blank=blank if isinstance(blank, int) else None,
-    )
-
-
 def _plane_bands(
-    url: str, hdu: Hdu, header: dict[str, Any], role: Role, options: SurveyOptions, stacks: bool
+    url: str, hdu: Hdu, header: dict[str, Any], role: Role, options: SurveyOptions, cutouts: bool
 ) -> Sequence[tuple[str | None, str, str]]:
     """The band of each plane, where it was found, and its label."""
     count = math.prod(hdu.shape[:-2])
     if count == 1:
         return [_header_band(hdu, header, options)]
-    if stacks and options.bands and count % len(options.bands) == 0:
+    if cutouts and options.bands and count % len(options.bands) == 0:
         return [(band_of_label(b, options) or b, "--bands", b) for b in options.bands] * (
             count // len(options.bands)
         )

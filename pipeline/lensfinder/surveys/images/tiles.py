@@ -2,13 +2,14 @@
 
 from typing import Literal, Self
 
+from lensfinder.io.fits_pixels import Plane
+from lensfinder.records import Record
 from lensfinder.surveys.images.grids import Grid
-from lensfinder.surveys.options import Frozen
 
 NoiseKind = Literal["rms", "variance", "weight"]
 
 
-class Box(Frozen):
+class Box(Record):
     """The pixels x0 <= x < x1 and y0 <= y < y1."""
 
     x0: int
@@ -28,35 +29,18 @@ class Box(Frozen):
         return self.y1 - self.y0, self.x1 - self.x0
 
 
-class Plane(Frozen):
-    """Where a two-dimensional array lies in a file, and how its values are stored."""
-
-    url: str
-    hdu: int
-    width: int
-    height: int
-    index: int = 0  # in a cube
-    header_offset: int = 0
-    data_offset: int = 0
-    compressed: bool = False
-    bitpix: int = -32
-    scale: float = 1
-    zero: float = 0
-    blank: int | None = None
-
-
-class Noise(Frozen):
+class Noise(Record):
     plane: Plane
     kind: NoiseKind
 
 
-class Mask(Frozen):
+class Mask(Record):
     plane: Plane
     # The bits that make a pixel invalid. None: nobody said, so any bit does.
     bits: int | None
 
 
-class Image(Frozen):
+class Image(Record):
     """One band of a tile."""
 
     band: str
@@ -73,7 +57,7 @@ class Image(Frozen):
     rivals: tuple[Plane, ...] = ()
 
 
-class Tile(Frozen):
+class Tile(Record):
     """The images of one patch of sky."""
 
     name: str

@@ -1,8 +1,12 @@
 """The AB magnitude of a pixel value of one, from headers whose keywords often disagree."""
 
 import math
-import re
+import warnings
+from contextlib import suppress
+from functools import lru_cache
 from typing import Any
+
+from astropy import units as u
 
 from lensfinder.surveys.images.bands import family
 from lensfinder.surveys.options import SurveyOptions
@@ -10,10 +14,8 @@ from lensfinder.surveys.options import SurveyOptions
 # These follow from the calibration of the pixels as they are, so they outrank the rest.
 _CALIBRATIONS = ("BUNIT", "FLUXMAG0", "PHOTFLAM")
 _KEYWORDS = ("MZP_AB", "ABMAGZP", "ZPAB", "MAGZERO", "PHOTZP", "ZEROPNT", "ZEROPT", "MAGZP", "ZP")
-_JANSKY_PER_UNIT = {
-    "Jy": 1.0, "mJy": 1e-3, "uJy": 1e-6, "nJy": 1e-9, "microJansky": 1e-6, "nanoJansky": 1e-9,
-    "nanomaggy": 3631e-9, "nanomaggies": 3631e-9,
-}  # fmt: skip
+_SPELLINGS = {"microJansky": "uJy", "nanoJansky": "nJy", "nanomaggies": "nmgy"}
+_MAGGIES = u.zero_point_flux(3631 * u.Jy)
 _AGREEMENT_MAG = 0.05
 
 
@@ -70,10 +72,13 @@ def _from_keyword(header: dict[str, Any], keyword: str, pixel_scale_arcsec: floa
     return float(value)
 
 
+@lru_cache(maxsize=64)
 def _from_unit(text: str, pixel_scale_arcsec: float) -> float | None:
-    factor, _, unit = re.sub(r"\s|/\s*pix(el)?$", "", text).rpartition("*")
-    per_steradian = 1e6 * math.radians(pixel_scale_arcsec / 3600) ** 2
-    jansky = per_steradian if unit == "MJy/sr" else _JANSKY_PER_UNIT.get(unit)
-    if jansky is None or not re.fullmatch(r"([1-9]\d*\.?\d*)?", factor):
-        return None
-    return 8.9 - 2.5 * math.log10(float(factor or 1) * jansky)
+    """None unless the unit is a flux density, for each pixel or for a solid angle."""
+    for spelling, symbol in _SPELLINGS.items():
+        text = text.replace(spelling, symbol)
+    for pixel in 1, u.pix, (pixel_scale_arcsec * u.arcsec) ** 2:
+        with suppress(ValueError, TypeError), warnings.catch_warnings(action="ignore"):
+            jansky = (u.Quantity(1, text) * pixel).to_value(u.Jy, _MAGGIES)
+            return 8.9 - 2.5 * math.log10(jansky)
+    return None
