@@ -15,7 +15,7 @@ import numpy as np
 
 import lensfinder
 from lensfinder.selection.selecting import select
-from lensfinder.storage.rankings import RankSettings
+from lensfinder.storage.options import RankSettings
 from lensfinder_core.thresholds import clopper_pearson
 
 UNFAMILIAR = {

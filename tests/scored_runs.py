@@ -1,12 +1,14 @@
 """Finished runs with chosen scores, written straight to disk: no image and no network needed."""
 
+from dataclasses import replace
+
 import numpy as np
 import pyarrow as pa
 
 from lensfinder.storage.bundles import Manifest, null_key, save_bundle
 from lensfinder.storage.catalogs import write_selection
 from lensfinder.storage.files import Folder, fingerprint
-from lensfinder.storage.rankings import Selection, read_selection
+from lensfinder.storage.rankings import read_selection
 from lensfinder.storage.records import GroupRecord, ModelRecord, RunRecord, TileRecord
 from lensfinder.storage.run import Run
 from lensfinder.storage.stamps import Stamps, StampWriter, shards
@@ -151,4 +153,4 @@ def give_radii(run, theta_e_arcsec):
     rows = selection.rows.drop_columns(["theta_e_arcsec", "theta_e_err_arcsec"])
     for name, value in {"theta_e_arcsec": theta_e_arcsec, "theta_e_err_arcsec": 0.1}.items():
         rows = rows.append_column(name, pa.repeat(value, len(rows)))
-    write_selection(run, Selection(selection.ranking, rows))
+    write_selection(run, replace(selection, rows=rows))

@@ -1,5 +1,7 @@
 """The flows that use a finished run."""
 
+from typing import Any
+
 from astropy.table import Table
 
 import lensfinder
@@ -37,14 +39,18 @@ def threshold_report(
     null: Url | None = None,
     top: int | None = None,
     known: Url | None = None,
-    prevalence: float = 1e-3,
-    gallery: int = 24,
+    prevalence: float | None = None,
+    gallery: int | None = None,
     overwrite: bool = False,
+    match_arcsec: float | None = None,
+    clear: str | list[str] | None = None,
 ) -> Table:
     """Write a run's report.html, as `lensfinder report`.
 
-    With `fpr`, `null`, `top` or `known`, the run is first ranked again, as by `lensfinder rank`.
+    With an option of `lensfinder rank`, the run is first ranked again. `clear` is that of `rank`.
     """
+    ranking: dict[str, Any] = {"fpr": fpr, "null": null, "top": top, "known": known}
+    ranking |= {"match_arcsec": match_arcsec, "clear": clear}
 
     def report() -> Table:
         thresholds = lensfinder.report(
@@ -53,11 +59,6 @@ def threshold_report(
         artifacts.show_thresholds(Run.open(run))
         return thresholds
 
-    if any(option is not None for option in (fpr, null, top, known)):
-        run_stage(
-            "rank",
-            lambda: lensfinder.rank(
-                run, fpr=fpr, null=null, top=top, known=known, overwrite=overwrite
-            ),
-        )
+    if any(option is not None for option in ranking.values()):
+        run_stage("rank", lambda: lensfinder.rank(run, **ranking, overwrite=overwrite))
     return run_stage("report", report)

@@ -8,7 +8,7 @@ from lensfinder.execution import BLOCK_PX
 from lensfinder.execution.clusters import Device
 from lensfinder.execution.settings import SearchSettings, Until
 from lensfinder.execution.stages import Search, open_search
-from lensfinder.storage.rankings import RankSettings
+from lensfinder.storage.options import RankSettings
 from lensfinder.storage.run import Run
 from lensfinder.storage.units import Keep
 from lensfinder_flows import artifacts
@@ -36,6 +36,7 @@ def search_survey(
     scheduler: Url | None = None,
     reading: dict[str, Any] | None = None,
     overwrite: bool = False,
+    clear: str | list[str] | None = None,
 ) -> Run:
     """Search survey images for lenses. Run it again to resume, or to take in new tiles.
 
@@ -45,7 +46,7 @@ def search_survey(
     with ExitStack() as stack:
 
         def plan() -> Search:
-            ranking = RankSettings.checked(fpr=fpr, null=null, top=top, known=known)
+            ranking = RankSettings.checked(fpr=fpr, null=null, top=top, known=known, clear=clear)
             settings = SearchSettings.checked(
                 inputs=inputs, out=out, model=model, catalog=catalog, survey=survey, until=until,
                 keep=keep, screen=screen, block_px=block_px, workers=workers, device=device,

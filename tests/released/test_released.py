@@ -7,8 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pytest
 from astropy.io import fits
+from astropy.table import Table
 
 import lensfinder
+from lensfinder.storage import bundles
 from lensfinder_core.preprocessing import galaxy
 from tests.released import outputs
 
@@ -22,6 +24,14 @@ CLOSE = {"abs": 2e-3, "nan_ok": True}
 def stored(tmp_path_factory):
     """For the tests that change nothing in it."""
     return outputs.unpack(tmp_path_factory.mktemp("stored"))
+
+
+@pytest.fixture
+def upgraded(tmp_path, monkeypatch):
+    """The archive, beside a lensfinder that ships other weights under the same names."""
+    stored = outputs.unpack(tmp_path)
+    monkeypatch.setattr(bundles, "shipped_folder", lambda name: stored / "models/polar")
+    return stored
 
 
 def expected(stored, name):
@@ -83,13 +93,16 @@ def test_a_labelled_set_gives_the_same_figures(stored):
 
 
 @pytest.mark.parametrize("name", RUNS)
-def test_a_run_reads_as_it_did(stored, tmp_path, name):
-    run, pinned = lensfinder.Run.open(stored / name), expected(stored, name)
+def test_a_run_reads_as_it_did(upgraded, tmp_path, name):
+    run, pinned = lensfinder.Run.open(upgraded / name), expected(upgraded, name)
     status = lensfinder.status(run, verify=True).meta
     assert {key: status[key] for key in pinned["status"]} == pinned["status"]
     assert not status["damaged"]
     assert_same(run.candidates(), pinned["candidates"], abs=0, nan_ok=True)
-    assert_same(lensfinder.export(run, all=True), pinned["all"], abs=0)
+    everything, rates = lensfinder.export(run, all=True), pinned["all"].pop("fpr")
+    assert_same(everything, pinned["all"], abs=0)
+    # Without its model, a simulated null is known only at the levels that the ranking stored.
+    assert np.all((rates <= everything["fpr"]) & (everything["fpr"] < 1.15 * np.array(rates)))
 
     pixels = run.stamps(pa.concat_tables(run.scored()).sort_by("id")).pixels
     assert np.nansum(np.abs(pixels), axis=(1, 2, 3)) == pytest.approx(pinned["stamp_sums"])
@@ -99,8 +112,8 @@ def test_a_run_reads_as_it_did(stored, tmp_path, name):
 
 
 @pytest.mark.parametrize("name", RUNS)
-def test_a_run_is_graded_ranked_and_reported_further(tmp_path, name):
-    run, pinned = outputs.unpack(tmp_path) / name, expected(tmp_path, name)["candidates"]
+def test_a_run_is_graded_ranked_and_reported_further(upgraded, tmp_path, name):
+    run, pinned = upgraded / name, expected(tmp_path, name)["candidates"]
     if name != "run-no-wcs":
         # Their stamps are stored, whatever the names of the chunks.
         shutil.rmtree(tmp_path / "tiles")
@@ -117,3 +130,51 @@ def test_a_run_is_graded_ranked_and_reported_further(tmp_path, name):
         *("A (first); B (second)", "B (first); N (second)"),
         *("C (first)", "N (first); C (third)"),
     ]
+
+
+def test_a_run_whose_model_is_gone_keeps_its_options_thresholds_and_rates(upgraded):
+    def thresholds():
+        return json.loads((run / "thresholds.json").read_text())["thresholds"][1:]
+
+    run, pinned = upgraded / "run", expected(upgraded, "run")["candidates"]
+    before = [row["threshold"] for row in thresholds()]
+    for _ in range(2):
+        assert_same(lensfinder.rank(run), pinned, abs=0, nan_ok=True)
+        assert [row["threshold"] for row in thresholds()] == before
+
+
+def test_what_needs_a_lost_model_says_how_to_give_it(upgraded, caplog):
+    run = upgraded / "run-no-wcs"
+    shutil.move(upgraded / "models/polar", upgraded / "elsewhere")
+    assert lensfinder.status(run).meta["model"] is None
+    assert np.isnan(lensfinder.rank(run, top=7)["theta_e_arcsec"]).sum() == 2
+    assert f"{run}/models/" in caplog.text
+    for verb, arguments in (("completeness", [run]), ("adapt", [run, upgraded / "adapted"])):
+        with pytest.raises(lensfinder.InputError, match=r"models/, or search again with --model"):
+            getattr(lensfinder, verb)(*arguments)
+    shutil.copytree(upgraded / "elsewhere", run / "models/mine")
+    assert np.isfinite(lensfinder.rank(run)["theta_e_arcsec"]).all()
+
+
+def places(run):
+    rows = lensfinder.export(run, all=True)
+    return {(round(row["x"]), round(row["y"])): row["grades"] for row in rows if row["grade"]}
+
+
+def test_stored_grades_keep_their_galaxies_through_a_renumbered_catalog(upgraded):
+    run, listed = upgraded / "run-old-chunks", Table.read(upgraded / "catalog.csv")
+    graded, saves = places(run), {path: path.read_bytes() for path in run.glob("grades/*")}
+    listed["id"] = listed["id"][::-1].copy()
+    listed.write(upgraded / "renumbered.csv")
+    lensfinder.search(upgraded / "tiles", run, catalog=upgraded / "renumbered.csv")
+    assert places(run) == graded
+    assert len(graded) == 4
+    assert all(path.read_bytes() == data for path, data in saves.items())
+
+
+def test_grades_that_the_release_had_lost_are_found_by_the_position_in_their_id(upgraded):
+    run = upgraded / "run"
+    graded, lost = places(run), expected(upgraded, "run")["candidates"]["id"][0]
+    for path in run.glob("grades/*"):
+        path.write_text(path.read_text().replace(str(lost), str(lost + 1)))
+    assert places(run) == graded

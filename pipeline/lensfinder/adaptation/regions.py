@@ -16,9 +16,10 @@ from scipy.spatial import KDTree
 from lensfinder.errors import InputError
 from lensfinder.flags import Flag
 from lensfinder.selection.known import KnownLenses
-from lensfinder.storage.grades import graded_objects, id_positions
+from lensfinder.storage.crossmatch import id_positions
 from lensfinder.storage.rankings import stored_ranking
 from lensfinder.storage.run import Run
+from lensfinder.storage.verdicts import graded_objects
 from lensfinder_core import STAMP_PX
 from lensfinder_core.sky import ARCSEC, positions
 

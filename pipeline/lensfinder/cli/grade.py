@@ -22,6 +22,6 @@ def command(
 
     grades = grade(run, grader=grader, import_=import_, port=port, browser=browser)
     print(
-        f"The run holds {len(grades):,} grades of {len(set(grades['id'])):,} objects. "
+        f"The run holds {len(grades):,} grades of {len(set(grades['id']) - {''}):,} objects. "
         "`lensfinder report` shows the purity, and `lensfinder rank` takes lenses out of the null."
     )

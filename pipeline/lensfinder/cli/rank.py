@@ -26,6 +26,13 @@ Known = Annotated[
     str | None,
     typer.Option(metavar="FILE", help="Known lenses to mark and to leave out of the null."),
 ]
+Clear = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="OPTION|all",
+        help="Forget options that the run remembers from earlier commands, as in --clear top.",
+    ),
+]
 
 
 def command(
@@ -36,11 +43,13 @@ def command(
     top: Top = None,
     known: Known = None,
     match_arcsec: Annotated[
-        float, typer.Option(help="How near a listed position an object must lie to match it.")
-    ] = 2.0,
+        float | None,
+        typer.Option(help="How near a listed position an object must lie. Default: 2."),
+    ] = None,
+    clear: Clear = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Choose the candidates again from stored scores."""
+    """Choose the candidates again from stored scores. The run remembers these options."""
     from lensfinder.operations.rank import rank
     from lensfinder.storage.rankings import CANDIDATES, stored_ranking
     from lensfinder.storage.run import Run
@@ -48,16 +57,17 @@ def command(
     if more_rates and not fpr:
         raise typer.BadParameter(f"unexpected argument {more_rates[0]}; rates follow --fpr")
     rates = [*(fpr or []), *(more_rates or [])]
-    candidates = rank(
+    rank(
         run,
-        fpr=rates,
+        fpr=rates or None,
         null=null,
         top=top,
         known=known,
         match_arcsec=match_arcsec,
+        clear=clear,
         overwrite=overwrite,
     )
     opened = Run.open(run)
     if ranking := stored_ranking(opened):
         print(*ranking.summary(), sep="\n")
-    print(f"{len(candidates):,} candidates are in {opened.folder}/{CANDIDATES}")
+        print(f"{ranking.candidates:,} candidates: {opened.folder}/{CANDIDATES}")

@@ -3,15 +3,19 @@ from typing import Annotated
 import typer
 
 from lensfinder.cli.options import Overwrite
-from lensfinder.cli.rank import RunFolder
+from lensfinder.cli.rank import Clear, RunFolder
 
 
 def command(
     run: RunFolder,
     prevalence: Annotated[
-        float, typer.Option(help="The share of objects taken to be lenses, for expected purity.")
-    ] = 1e-3,
-    gallery: Annotated[int, typer.Option(metavar="N", help="Candidates to picture.")] = 24,
+        float | None,
+        typer.Option(help="The share of lenses assumed for expected purity. Default: 0.001."),
+    ] = None,
+    gallery: Annotated[
+        int | None, typer.Option(metavar="N", help="Candidates to picture. Default: 24.")
+    ] = None,
+    clear: Clear = None,
     json: Annotated[bool, typer.Option("--json", help="Print the report's figures.")] = False,
     overwrite: Overwrite = False,
 ) -> None:
@@ -20,7 +24,7 @@ def command(
     from lensfinder.storage.run import Run
     from lensfinder.storage.run_outputs import FIGURES, REPORT
 
-    report(run, prevalence=prevalence, gallery=gallery, overwrite=overwrite)
+    report(run, prevalence=prevalence, gallery=gallery, clear=clear, overwrite=overwrite)
     folder = Run.open(run).folder
     if json:
         print(folder.read(FIGURES).decode(), end="")

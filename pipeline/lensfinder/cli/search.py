@@ -3,7 +3,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from lensfinder.cli.options import Overwrite
-from lensfinder.cli.rank import Fpr, Known, Null, Top
+from lensfinder.cli.rank import Clear, Fpr, Known, Null, Top
 from lensfinder.cli.reading import CatalogOption, Inputs, SurveyOption, with_reading_options
 from lensfinder.cli.status import describe
 from lensfinder.execution import BLOCK_PX
@@ -14,7 +14,8 @@ FAILED_TILES = 3
 ModelOption = Annotated[
     str | None,
     typer.Option(
-        metavar="space|ground|FOLDER", help="Default: chosen from the bands and the resolution."
+        metavar="space|ground|FOLDER",
+        help="Default: a resumed run's own, or else chosen from the bands and the resolution.",
     ),
 ]
 WorkersOption = Annotated[
@@ -45,6 +46,7 @@ def command(
     null: Null = None,
     top: Top = None,
     known: Known = None,
+    clear: Clear = None,
     until: Annotated[
         Literal["stamps", "candidates"], typer.Option(help="The last thing to make.")
     ] = "candidates",
@@ -74,8 +76,8 @@ def command(
 
     run = search(
         inputs, out, model=model, catalog=catalog, survey=survey, fpr=fpr, null=null, top=top,
-        known=known, until=until, keep=keep, screen=screen, block_px=block_px, workers=workers,
-        device=device, scheduler=scheduler, overwrite=overwrite, **reading,
+        known=known, clear=clear, until=until, keep=keep, screen=screen, block_px=block_px,
+        workers=workers, device=device, scheduler=scheduler, overwrite=overwrite, **reading,
     )  # fmt: skip
     from lensfinder.storage.rankings import CANDIDATES, stored_ranking
 

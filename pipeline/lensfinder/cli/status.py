@@ -33,6 +33,11 @@ def command(
         print(dumps(totals | {"failures": failures}, indent=1))
     else:
         print(*describe(totals), *(f"Failed: {cause}" for cause in failures.values()), sep="\n")
+        print(f"Model: {totals['model'] or 'gone, so no new Einstein radii or injections'}")
+        total, unmatched = totals["grades"].values()
+        if total:
+            rest = "" if unmatched is None else f", of which {unmatched:,} match no scored object"
+            print(f"Grades: {total:,}{rest}.")
         if verify:
             print(*totals["damaged"] or ["Every stored file is intact."], sep="\n")
     if totals.get("damaged"):

@@ -15,7 +15,6 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from lensfinder import architectures
-from lensfinder.errors import LensfinderError
 from lensfinder.execution.clusters import Device, resolve_device
 from lensfinder.flags import Flag
 from lensfinder.storage.bundles import Bundle, load_bundle
@@ -128,13 +127,7 @@ def _table(columns: Sequence[object], schema: pa.Schema) -> pa.Table:
 
 @functools.lru_cache(maxsize=4)
 def _bundle(model: Model) -> Bundle:
-    bundle = load_bundle(model.location)
-    if bundle.fingerprint() != model.fingerprint:
-        raise LensfinderError(
-            f"A worker finds other weights at {bundle.folder} than the search began with. "
-            "Give every machine the same lensfinder and the same model."
-        )
-    return bundle
+    return load_bundle(model.location)
 
 
 @functools.lru_cache(maxsize=4)

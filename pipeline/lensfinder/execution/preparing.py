@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import platform
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -13,10 +14,12 @@ from lensfinder.execution.planning import Planner, bands_for, describe_choice, f
 from lensfinder.execution.settings import SearchSettings
 from lensfinder.execution.tasks import Job
 from lensfinder.selection.nulls import DEFAULT_RATES, check_inputs
-from lensfinder.storage.bundles import canonical
+from lensfinder.storage.bundles import SHIPPED, Bundle, canonical, load_bundle
 from lensfinder.storage.files import Folder, fingerprint, resolve, safe_name
-from lensfinder.storage.rankings import RankSettings
-from lensfinder.storage.records import ModelRecord, RunRecord
+from lensfinder.storage.options import RankSettings
+from lensfinder.storage.records import RUN_RECORD, ModelRecord, RunRecord
+from lensfinder.storage.remembered import recall
+from lensfinder.storage.run import Run
 from lensfinder.surveys import BandChoice, FileGroup, Survey, Tile, estimate, load_survey
 from lensfinder.surveys.images.file_names import FITS_SUFFIX
 
@@ -28,6 +31,8 @@ TINY_GROUPS = 50
 LOOSEST_SCREENED_RATE = max(DEFAULT_RATES)
 LIBRARIES = ("lensfinder", "torch", "numpy", "astropy", "sep", "zarr")
 
+log = logging.getLogger(__name__)
+
 
 @dataclass(frozen=True)
 class Prepared:
@@ -35,6 +40,7 @@ class Prepared:
     planner: Planner
     job: Job
     record: RunRecord
+    ranking: RankSettings
     first: _FirstTile
     tiny: bool
 
@@ -62,30 +68,32 @@ class _FirstTile:
         return min(by_size, len(survey.groups))
 
 
-def prepare(settings: SearchSettings, ranking: RankSettings) -> Prepared:
+def prepare(settings: SearchSettings, asked: RankSettings) -> Prepared:
+    """The job's model is still where it was found, and not yet the run's copy."""
     if settings.until == "stamps" and settings.keep != "all":
         raise InputError("--until stamps leaves nothing unless it keeps them: use --keep all.")
-    check_inputs(ranking)
-    if settings.model and redact(settings.model) != settings.model:
-        raise InputError(
-            f"--model {redact(settings.model)} has credentials in its URL. A run needs its model "
-            "again, and stores none. Put the password in ~/.netrc, or copy the model."
-        )
+    folder = Folder(settings.out)
+    earlier = Run.open(folder.url) if folder.exists(RUN_RECORD) else None
+    ranking = recall(folder, asked)
     survey = load_survey(
         settings.inputs, survey=settings.survey, catalog=settings.catalog, **settings.reading
     )
-    group, tile, location, bundle = first_usable(survey, settings.model)
+    group, tile, origin, bundle = _first_and_model(survey, settings.model, earlier)
+    if earlier and not settings.model:
+        settings = settings.model_copy(update={"model": earlier.record.settings.get("model")})
     first = _FirstTile(group, tile, bands_for(tile, bundle.manifest))
     tiny = _is_tiny(survey, first)
     loosest = max(ranking.fpr or DEFAULT_RATES)
-    screen = settings.screen and not tiny and loosest <= LOOSEST_SCREENED_RATE
-    model = Model.of(canonical(location), device=settings.device, exact=tiny, screen=screen)
+    # A looser rate that `rank` was given does not make a resumed search score everything again.
+    as_before = earlier is not None and earlier.record.screened and not asked.fpr
+    screen = settings.screen and not tiny and (loosest <= LOOSEST_SCREENED_RATE or as_before)
+    model = Model.of(bundle.folder.url, device=settings.device, exact=tiny, screen=screen)
     screening = filter(None, [model.screen_fingerprint])
     planner = Planner(
         survey.options, bundle.manifest, settings.block_px, survey.catalog_fingerprint
     )
     job = Job(
-        run=Folder(settings.out),
+        run=folder,
         model=model,
         scoring=fingerprint(
             model.fingerprint, bundle.manifest.checksums.get("trained_on"), *screening
@@ -100,7 +108,9 @@ def prepare(settings: SearchSettings, ranking: RankSettings) -> Prepared:
         | {"python": platform.python_version()},
         settings=_recorded(settings, ranking, survey),
         model=ModelRecord(
-            location=redact(model.location), fingerprint=model.fingerprint, manifest=bundle.manifest
+            location=redact(canonical(origin)),
+            fingerprint=model.fingerprint,
+            manifest=bundle.manifest,
         ),
         bands=tuple(first.choice.used),
         notes=describe_choice(bundle.manifest, first.choice) + _ignored(survey),
@@ -108,7 +118,32 @@ def prepare(settings: SearchSettings, ranking: RankSettings) -> Prepared:
         scoring=job.scoring,
         screened=bool(model.screen_fingerprint),
     )
-    return Prepared(survey, planner, job, record, first, tiny and len(survey.groups) <= TINY_GROUPS)
+    check_inputs(ranking, record)
+    if earlier and earlier.record.model.fingerprint != model.fingerprint:
+        log.warning("Other weights scored %s before, so all its objects are scored again.", folder)
+    inline = tiny and len(survey.groups) <= TINY_GROUPS
+    return Prepared(survey, planner, job, record, ranking, first, inline)
+
+
+def _first_and_model(
+    survey: Survey, named: str | None, earlier: Run | None
+) -> tuple[FileGroup, Tile, str, Bundle]:
+    """A run keeps its model, unless another is named or it chose one for images of another kind."""
+    if named or not earlier:
+        return first_usable(survey, named)
+    origin = earlier.record.model.location
+    if not earlier.record.settings.get("model"):
+        chosen = first_usable(survey, None)
+        if chosen[2] != origin:
+            return chosen
+    if origin in SHIPPED:
+        bundle = earlier.find_bundle() or load_bundle(origin)
+        if bundle.fingerprint() != load_bundle(origin).fingerprint():
+            log.info("The run keeps its earlier %s. `--model %s` rescores it.", origin, origin)
+    else:
+        bundle = earlier.bundle()
+    group, tile, _, bundle = first_usable(survey, bundle.folder.url)
+    return group, tile, origin, bundle
 
 
 def _ignored(survey: Survey) -> tuple[str, ...]:
@@ -136,5 +171,7 @@ def _recorded(settings: SearchSettings, ranking: RankSettings, survey: Survey) -
         "catalog": ", ".join(map(redact, survey.sources.catalog)) or None,
         "reading": survey.options.model_dump(mode="json", exclude_none=True),
     }
-    everything = settings.model_dump(mode="json") | ranking.model_dump(mode="json") | resolved
+    everything = (
+        settings.model_dump(mode="json") | ranking.stored().model_dump(mode="json") | resolved
+    )
     return dict(redact_values(everything))

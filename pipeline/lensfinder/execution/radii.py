@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import logging
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -14,11 +15,14 @@ from numpy.typing import NDArray
 from lensfinder.execution.fetching import StampSource, sources
 from lensfinder.execution.models import RADIUS_SCHEMA, Model, no_radii
 from lensfinder.execution.runners import InlineRunner, Runner
+from lensfinder.storage.model_copies import model_is_gone
 from lensfinder.storage.run import Run
 from lensfinder.storage.units import UnitFolder
 
 STAMPS_AT_ONCE = 1024
 _STORED = RADIUS_SCHEMA.append(pa.field("row", pa.int64()))
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -28,7 +32,10 @@ class _Request:
 
 
 def fill_radii(run: Run, candidates: pa.Table, runner: Runner | None = None) -> pa.Table:
-    """`candidates` (with `unit`, `row` and `flags`) with radii, measuring any not yet known."""
+    """`candidates` (with `unit`, `row` and `flags`) with radii, measuring any not yet known.
+
+    Where the model is gone, those stay empty.
+    """
     if run.record.model.manifest.regressors:
         rows = candidates["row"].to_numpy()
         requests = (
@@ -36,8 +43,12 @@ def fill_radii(run: Run, candidates: pa.Table, runner: Runner | None = None) -> 
             for source, where in sources(run, candidates)
             if len(missing := np.setdiff1d(rows[where], _stored(run, source.unit)["row"]))
         )
-        if (first := next(requests, None)) is not None:
-            model = Model.of(run.model_location(), device=run.record.settings["device"])
+        first = next(requests, None)
+        if first and not (bundle := run.find_bundle("regressors")):
+            gone = model_is_gone(run.folder, run.record.model)
+            log.warning("New candidates have no Einstein radius. %s", gone)
+        elif first and bundle:
+            model = Model.of(bundle.folder.url, device=run.record.settings["device"])
             task = functools.partial(_measure, model=model)
             todo = (request for part in ([first], requests) for request in part)
             for _ in (runner or InlineRunner()).map(task, todo, prefer="gpu"):

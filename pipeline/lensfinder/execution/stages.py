@@ -22,8 +22,13 @@ from lensfinder.execution.runners import Kind, Runner, batched, map_batches
 from lensfinder.execution.settings import SearchSettings
 from lensfinder.execution.tasks import Job, Outcome, Unit, process_units, record_failure
 from lensfinder.faults import storage_faults
+from lensfinder.storage.bundles import load_bundle
+from lensfinder.storage.grades import GradeLog
 from lensfinder.storage.lock import Lease, locked
-from lensfinder.storage.rankings import RankSettings
+from lensfinder.storage.model_copies import copy_model
+from lensfinder.storage.options import RankSettings
+from lensfinder.storage.records import RUN_RECORD
+from lensfinder.storage.remembered import remember
 from lensfinder.storage.run import Run
 from lensfinder.storage.run_outputs import check_search_folder
 from lensfinder.surveys import FileGroup
@@ -44,7 +49,7 @@ def open_search(
     """Check the inputs, then hold the run and its workers for as long as the stages need them."""
     with storage_faults(), ExitStack() as stack:
         prepared = prepare(settings, ranking)
-        folder = prepared.job.run
+        folder, ranking = prepared.job.run, prepared.ranking
         inputs = [*prepared.survey.catalogs, ranking.known, ranking.null]
         inputs += [url for group in prepared.survey.groups for url in group.urls]
         check_search_folder(folder, inputs, ranks=prepared.job.score, overwrite=settings.overwrite)
@@ -67,8 +72,20 @@ def open_search(
         )
         for note in prepared.record.notes:
             log.info("%s", note)
-        run = Run(folder, prepared.record).save()
-        yield Search(prepared, ranking, run, runner, lease, settings.overwrite)
+        prepared, run = _begin(prepared)
+        yield Search(prepared, run, runner, lease, settings.overwrite)
+
+
+def _begin(prepared: Prepared) -> tuple[Prepared, Run]:
+    """Put into the run what must not be lost, and give the workers its own copy of the model."""
+    job = prepared.job
+    if job.run.exists(RUN_RECORD):
+        GradeLog(Run.open(job.run.url)).migrate()
+    copy = copy_model(load_bundle(job.model.location), job.run)
+    run = Run(job.run, prepared.record).save()
+    remember(run.folder, prepared.ranking)
+    job = replace(job, model=replace(job.model, location=copy.folder.url))
+    return replace(prepared, job=job), run
 
 
 @dataclass
@@ -76,7 +93,6 @@ class Search:
     """Call `score`, `merge`, `rank` and `report` in this order. Each may be called again."""
 
     prepared: Prepared
-    ranking: RankSettings
     run: Run
     runner: Runner
     lease: Lease
@@ -108,7 +124,7 @@ class Search:
         from lensfinder.operations.rank import rank_run
 
         with storage_faults():
-            rank_run(self.run, self.ranking, self.runner, overwrite=self.overwrite)
+            rank_run(self.run, self.prepared.ranking, self.runner, overwrite=self.overwrite)
 
     def report(self) -> None:
         from lensfinder.operations.report import report

@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import logging
 import os
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -11,50 +15,54 @@ from lensfinder.io.tables import read_positions
 from lensfinder.selection.locating import locate
 from lensfinder.selection.user_tables import read_grades, texts
 from lensfinder.storage.files import Location
-from lensfinder.storage.grades import (
-    LONGEST_NAME,
-    Grade,
-    GradeLog,
-    Letter,
-    consensus,
-    record_grades,
-)
-from lensfinder.storage.rankings import RankSettings
+from lensfinder.storage.formats import printable
+from lensfinder.storage.grades import LONGEST_NAME, Grade, GradeLog, Letter, Place, record_grades
 from lensfinder.storage.run import Run
+from lensfinder.storage.verdicts import Verdicts, consensus, match_grades
+
+_EXPORTED = re.compile(r"([ABCN]) \((.+?)\)(?:; (?=[ABCN] \()|$)")
+
+log = logging.getLogger(__name__)
+
+
+class _Entry(NamedTuple):
+    row: int
+    grader: str
+    letter: Letter
+    exported: bool
+    """Whether it was in the sheet when that was exported."""
 
 
 def import_grades(run: Run, location: Location, grader: str) -> None:
     """Add the table's grades under its `grader` column, or else as `grader`'s."""
-    url = os.fspath(location)
-    table, letters = _graded_rows(url)
-    graders = texts(table, ("grader",), url) or [None] * len(table)
-    exported = texts(table, ("grades",), url) or [None] * len(table)
-    verdicts = GradeLog(run.folder).verdicts()
-    given: dict[tuple[str, str], Letter] = {}
-    rows = zip(_object_ids(run, table, url), letters, graders, exported, strict=True)
-    for identifier, letter, named, earlier in rows:
-        standing, who = verdicts.get(identifier), named or grader
-        # An exported catalog shows the consensus, which is not the importer's own opinion.
-        if earlier and not named and standing and consensus(standing.values()) == letter:
-            continue
+    url, grade_log = os.fspath(location), GradeLog(run)
+    table = read_positions(url, required=False)
+    entries = list(_entries(table, grader, url))
+    objects = _objects(run, table, entries, url)
+    acts, verdicts = grade_log.acts(), Verdicts.read(run)
+    # A sheet may be older than a grader's later grade or undo, and FITS escapes their name.
+    acted = zip(acts, match_grades(run, acts), strict=True)
+    decided = {(match.id, printable(act.grader)) for act, match in acted if match}
+    given: dict[tuple[str, str], Grade] = {}
+    for entry in sorted(entries, key=lambda entry: entry.exported):
+        row, who = objects[entry.row], entry.grader
+        key = row["id"], who
         if len(who) > LONGEST_NAME:
             raise InputError(f"{redact(url)} names a grader in over {LONGEST_NAME} characters.")
-        if given.setdefault((identifier, who), letter) != letter:
+        if entry.exported and (row["score"] is None or (row["id"], printable(who)) in decided):
+            continue
+        new = Grade(id=row["id"], place=Place.of(row), grader=who, grade=entry.letter)
+        if given.setdefault(key, new).grade != new.grade and not entry.exported:
             raise InputError(
-                f"{redact(url)} gives the object {identifier} two grades by {who}: "
-                f"{given[identifier, who]} and {letter}. Keep one, or add a column grader."
+                f"{redact(url)} gives the object {new.id} two grades by {who}: "
+                f"{given[key].grade} and {new.grade}. Keep one, or add a column grader."
             )
-    new = [
-        Grade(id=identifier, grader=who, grade=letter)
-        for (identifier, who), letter in given.items()
-        if verdicts.get(identifier, {}).get(who) != letter
-    ]
-    if new:
-        record_grades(run.folder, new)
+    if news := [g for g in given.values() if verdicts.letters(g.id).get(g.grader) != g.grade]:
+        record_grades(run.folder, news)
 
 
-def _graded_rows(url: str) -> tuple[pa.Table, list[Letter]]:
-    table = read_positions(url, required=False)
+def _entries(table: pa.Table, importer: str, url: str) -> Iterator[_Entry]:
+    """In an exported sheet, `grades` says whose they are and `grade` holds their consensus."""
     letters = read_grades(table, url)
     if letters is None or not {"id", "ra"} & set(table.column_names):
         raise InputError(
@@ -63,17 +71,34 @@ def _graded_rows(url: str) -> tuple[pa.Table, list[Letter]]:
         )
     if not any(letters):
         raise InputError(f"{redact(url)} holds no grades: its grade column is empty.")
-    return table.filter([bool(letter) for letter in letters]), [x for x in letters if x]
+    graders, cells = (texts(table, (n,), url) or [None] * len(table) for n in ("grader", "grades"))
+    # A name that was filled down the whole column says nothing of any one row.
+    untouched, filled_down = 0, all(graders)
+    for row, (letter, named, cell) in enumerate(zip(letters, graders, cells, strict=True)):
+        earlier = {who: x for x, who in _EXPORTED.findall(cell or "")}
+        yield from (_Entry(row, who, x, exported=True) for who, x in earlier.items())
+        if earlier and letter == consensus(earlier.values()) and (filled_down or not named):
+            untouched += 1
+        elif letter:
+            yield _Entry(row, named or importer, letter, exported=False)
+    if untouched:
+        log.warning(
+            "%d rows hold the grade that they were exported with, which stays its graders' own. "
+            "To give such a grade yourself, empty that row's cell under `grades`.",
+            untouched,
+        )
 
 
-def _object_ids(run: Run, table: pa.Table, url: str) -> list[str]:
-    matches = locate(run, table, RankSettings().match_arcsec)
-    if None in matches:
-        row = table.slice(matches.index(None), 1).to_pylist()[0]
-        first = ", ".join(f"{key} {row[key]}" for key in ("id", "ra", "dec") if key in row)
+def _objects(run: Run, table: pa.Table, entries: list[_Entry], url: str) -> dict[int, Any]:
+    rows = sorted({entry.row for entry in entries})
+    objects = dict(zip(rows, locate(run, table.take(rows)).to_pylist(), strict=True))
+    typed = [entry.row for entry in entries if not entry.exported]
+    if lost := [row for row in typed if objects[row]["score"] is None]:
+        cells = table.slice(lost[0], 1).to_pylist()[0]
+        first = ", ".join(f"{key} {cells[key]}" for key in ("id", "ra", "dec") if key in cells)
         raise InputError(
-            f"{redact(url)}: {matches.count(None)} of {len(matches)} graded rows match no scored "
+            f"{redact(url)}: {len(lost)} of {len(typed)} graded rows match no scored "
             f"object of {run.folder}; the first has {first}. Nothing was imported. Remove those "
             "rows or, if a spreadsheet has rounded the ids, add ra and dec."
         )
-    return [match[0] for match in matches if match]
+    return objects

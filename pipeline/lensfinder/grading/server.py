@@ -108,7 +108,7 @@ class _Handler(BaseHTTPRequestHandler):
             return _text(HTTPStatus.FORBIDDEN, "Only the grading page itself can save grades.")
         session, body = self.server.session, json.loads(content)
         if self.path == "/grade":
-            grade = Grade(id=body["id"], grader=body["grader"], grade=body["grade"])
+            grade = Grade(**{key: body.get(key) for key in ("id", "place", "grader", "grade")})
             return _json(session.grade(grade))
         if self.path == "/undo":
             return _json(session.undo(body["grader"]))

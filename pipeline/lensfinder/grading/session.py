@@ -13,10 +13,11 @@ from lensfinder.errors import InputError, LensfinderError, redact
 from lensfinder.flags import MEANINGS
 from lensfinder.reports.pictures import STRETCHES, picture, present_bands, to_png
 from lensfinder.storage.catalogs import iau_names
-from lensfinder.storage.grades import Grade, GradeLog, record_grades
+from lensfinder.storage.grades import Grade, GradeLog, Place, record_grades
 from lensfinder.storage.rankings import read_selection
 from lensfinder.storage.run import Run
 from lensfinder.storage.stamps import Stamps
+from lensfinder.storage.verdicts import Match, Verdicts, match_grades
 from lensfinder_core import STAMP_PX
 
 ALL_BANDS = "colour"
@@ -27,22 +28,23 @@ class Session:
 
     def __init__(self, run: Run, grader: str) -> None:
         self._run, self._grader = run, grader
-        self._rows = read_selection(run).rows
+        selection = read_selection(run)
+        self._rows, self._pieces = selection.rows, selection.pieces
         if not len(self._rows):
             raise InputError(
                 f"{run.folder} has no candidates to grade. Try `lensfinder rank --top N`."
             )
         ids = self._rows["id"].cast(pa.string()).to_pylist()
         self._index = {identifier: index for index, identifier in enumerate(ids)}
-        self._log = GradeLog(run.folder)
-        self._log.standing()
-        self._lock = threading.RLock()
+        self._log, self._lock = GradeLog(run), threading.RLock()
+        self._matches: dict[tuple[str, Place | None], Match | None] = {}
+        self._own(grader)
         self._stamp = functools.lru_cache(64)(self._read_stamp)
 
     def progress(self, grader: str, *, start: int = 0) -> dict[str, Any]:
         """How far `grader` has come, and their first ungraded candidate from `start` on."""
         grader, total = grader.strip() or self._grader, len(self._rows)
-        done = {self._index[grade.id] for grade in self._own(grader)}
+        done = set(self._own(grader).values())
         onward = ((start + step) % total for step in range(total))
         index = next((i for i in onward if i not in done), min(start, total - 1))
         counts = {"index": index, "graded": len(done), "total": total}
@@ -51,17 +53,24 @@ class Session:
     def grade(self, grade: Grade) -> dict[str, Any]:
         if grade.id not in self._index or grade.grade is None:
             raise InputError("Expected the id of a candidate and a grade of A, B, C or N.")
+        index = self._index[grade.id]
+        row = self._row(index).to_pylist()[0]
+        if grade.place not in (None, place := Place.of(row)):
+            raise InputError("The run has been searched again since this page came up. Reload it.")
         with self._lock:
-            record_grades(self._run.folder, [grade])
-            return self.progress(grade.grader, start=self._index[grade.id] + 1)
+            record_grades(self._run.folder, [grade.model_copy(update={"place": place})])
+            self._matches[grade.id, place] = Match(grade.id, row["score"])
+            return self.progress(grade.grader, start=index + 1)
 
     def undo(self, grader: str) -> dict[str, Any]:
         """Take back the grader's latest grade, and go to that candidate."""
         with self._lock:
             if not (own := self._own(grader)):
                 raise InputError("There is no grade to undo.")
-            record_grades(self._run.folder, [Grade(id=own[-1].id, grader=grader, grade=None)])
-            return self.progress(grader) | {"index": self._index[own[-1].id]}
+            last, index = own.popitem()
+            undoing = Grade(id=last.id, place=last.place, grader=grader, grade=None)
+            record_grades(self._run.folder, [undoing])
+            return self.progress(grader) | {"index": index}
 
     def candidate(self, index: int, grader: str) -> dict[str, Any]:
         row, manifest = self._row(index).to_pylist()[0], self._run.record.model.manifest
@@ -73,10 +82,11 @@ class Session:
             bands = present_bands(self._stamp(index).pixels[0], manifest.bands)
         except (LensfinderError, OSError) as error:
             no_picture = redact(str(error))
-        own = [grade.grade for grade in self._own(grader) if grade.id == identifier]
+        own = [act.grade for act, where in self._own(grader).items() if where == index]
         return {
             "index": index,
             "id": identifier,
+            "place": dict(Place.of(row)),
             "rank": row["rank"],
             "facts": self._facts(index, row, radius),
             "members": row["members"] or [],
@@ -118,8 +128,21 @@ class Session:
         return self._rows.slice(index, 1)
 
     def _read_stamp(self, index: int) -> Stamps:
-        return self._run.stamps(self._row(index))
+        row = self._row(index)
+        unit, number = self._run.unit(row["unit"][0].as_py()), row["row"][0].as_py()
+        stored = unit.read_table(unit.required_receipt(), "objects", ["x", "y"]).slice(number, 1)
+        if stored.to_pylist() != row.select(["x", "y"]).to_pylist():
+            raise InputError("The run has been searched again. Start `lensfinder grade` again.")
+        return self._run.stamps(row)
 
-    def _own(self, grader: str) -> list[Grade]:
+    def _own(self, grader: str) -> dict[Grade, int]:
+        """The grader's grades that count, oldest first, and the index of each one's candidate."""
         with self._lock:
-            return [g for g in self._log.standing() if g.grader == grader and g.id in self._index]
+            acts = [act for act in self._log.standing() if act.grader == grader]
+            if new := [act for act in acts if (act.id, act.place) not in self._matches]:
+                keys = [(act.id, act.place) for act in new]
+                self._matches.update(zip(keys, match_grades(self._run, new), strict=True))
+            verdicts = Verdicts.of(acts, [self._matches[act.id, act.place] for act in acts])
+        graded = verdicts.with_systems(self._pieces).by_object
+        where = {by[grader]: self._index[key] for key, by in graded.items() if key in self._index}
+        return {act: where[act] for act in acts if act in where}

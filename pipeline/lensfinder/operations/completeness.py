@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
-from pydantic import Field, ValidationError
+from pydantic import Field
 
 from lensfinder.errors import InputError
 from lensfinder.execution.clusters import Device, open_runner
@@ -17,7 +17,7 @@ from lensfinder.execution.models import Model
 from lensfinder.execution.runners import Runner
 from lensfinder.faults import storage_faults
 from lensfinder.operations.report import report
-from lensfinder.records import Record
+from lensfinder.records import Options
 from lensfinder.reports.completeness import write_completeness
 from lensfinder.simulation.injecting import Injection, inject
 from lensfinder.simulation.observing import median_psfs, no_stars
@@ -25,6 +25,7 @@ from lensfinder.simulation.sites import Patch, plan_patches
 from lensfinder.storage.files import Location
 from lensfinder.storage.injections import write_injections
 from lensfinder.storage.lock import locked
+from lensfinder.storage.model_copies import copy_model
 from lensfinder.storage.rankings import read_selection
 from lensfinder.storage.run import Run
 from lensfinder.storage.run_outputs import REPORT_FILES, run_outputs
@@ -40,7 +41,7 @@ PATCHES_FOR_WORKERS = 24
 log = logging.getLogger(__name__)
 
 
-class _Options(Record):
+class _Options(Options):
     count: int = Field(ge=1, le=1_000_000)
     psf_fwhm: float | None = Field(ge=0.02, le=5)
     seed: int = Field(ge=0, lt=UNSEEN_SEED)
@@ -64,16 +65,14 @@ def completeness(
     It writes `RUN/completeness/` and refreshes the report. The options are those of
     `lensfinder completeness --help`; `client` is a Dask client to use instead of a new cluster.
     """
-    try:
-        _Options(count=count, psf_fwhm=psf_fwhm, seed=seed, workers=workers)
-    except ValidationError as error:
-        raise InputError.from_validation(error, "Completeness options") from error
+    _Options.checked(count=count, psf_fwhm=psf_fwhm, seed=seed, workers=workers)
     run = Run.open(run)
     with storage_faults(), locked(run.folder):
         read_selection(run)
         outputs = run_outputs(run.folder, overwrite)
         outputs.check(REPORT_FILES)
-        model = Model.of(run.model_location(), device=device, screen=run.record.screened)
+        copy = copy_model(run.bundle(), run.folder)
+        model = Model.of(copy.folder.url, device=device, screen=run.record.screened)
         test = Injection(model, run.record.listed is not None, seed, psf_fwhm)
         patches = list(plan_patches(run, count, seed))
         with open_runner(

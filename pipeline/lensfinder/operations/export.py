@@ -6,6 +6,7 @@ import itertools
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
@@ -19,16 +20,18 @@ from lensfinder.storage.catalogs import catalog, provenance, to_astropy
 from lensfinder.storage.files import Location, fingerprint
 from lensfinder.storage.formats import check_extension, write_table
 from lensfinder.storage.lock import locked
+from lensfinder.storage.options import RankSettings
 from lensfinder.storage.outputs import Outputs
 from lensfinder.storage.paths import real_folder, split
 from lensfinder.storage.rankings import (
-    RankSettings,
     Selection,
+    current_ranking,
     read_selection,
-    stored_ranking,
 )
+from lensfinder.storage.remembered import recall
 from lensfinder.storage.run import Run
 from lensfinder.storage.run_outputs import RUN_NAMES, run_inputs
+from lensfinder.storage.verdicts import Verdicts
 
 if TYPE_CHECKING:
     from astropy.table import Table
@@ -77,6 +80,7 @@ def export_pieces(
         table_file = _outputs(run, folder, [name], overwrite)
     selections = _selections(run, rates, everything=all)
     first = next(selections)
+    verdicts = Verdicts.read(run).with_systems(first.pieces)
     if cutouts is not None:
         from lensfinder.reports.cutouts import cutout_names, write_cutouts
 
@@ -84,7 +88,7 @@ def export_pieces(
         pictures = _outputs(run, cutouts, names, overwrite)
 
     def piece(selection: Selection) -> pa.Table:
-        take(table := catalog(run, selection.rows))
+        take(table := catalog(run, selection.rows, verdicts))
         if cutouts is not None:
             write_cutouts(run, selection.rows, table, pictures)
         return table
@@ -112,8 +116,8 @@ def _selections(
     run: Run, rates: tuple[float, ...] | None, *, everything: bool
 ) -> Iterator[Selection]:
     """The run's own rows, or others by the null of its ranking."""
-    ranking = stored_ranking(run)
-    settings = ranking.settings if ranking else RankSettings()
+    ranking = current_ranking(run)
+    settings = ranking.settings if ranking else recall(run.folder, RankSettings(clear=("fpr",)))
     if everything:
         return select_all(run, settings, _scored_with_radii(run), like=ranking)
     if not rates:
@@ -123,7 +127,7 @@ def _selections(
     settings = settings.model_copy(update={"fpr": rates, "top": None, "null": null})
     selection = select(run, settings, like=ranking)
     with locked(run.folder):
-        return iter([Selection(selection.ranking, fill_radii(run, selection.rows))])
+        return iter([replace(selection, rows=fill_radii(run, selection.rows))])
 
 
 def _scored_with_radii(run: Run) -> Iterator[pa.Table]:

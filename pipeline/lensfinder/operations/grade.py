@@ -11,10 +11,12 @@ import pyarrow as pa
 
 from lensfinder.errors import InputError
 from lensfinder.faults import storage_faults
-from lensfinder.storage.catalogs import to_astropy
+from lensfinder.storage.catalogs import to_astropy, without_nulls
+from lensfinder.storage.crossmatch import PLACE
 from lensfinder.storage.files import Location
-from lensfinder.storage.grades import LONGEST_NAME, GradeLog
+from lensfinder.storage.grades import LONGEST_NAME
 from lensfinder.storage.run import Run
+from lensfinder.storage.verdicts import Verdicts
 
 if TYPE_CHECKING:
     from astropy.table import Table
@@ -31,8 +33,8 @@ def grade(
 ) -> Table:
     """Serve the grading page until interrupted, or add the grades of the table `import_`.
 
-    Returns every standing grade of the run. `grader` defaults to the login name, and `port` 0
-    takes a free one. `browser` opens the page.
+    Returns every standing grade with its place; `id` is empty where that matches no scored object.
+    `grader` defaults to the login name, and `port` 0 takes a free one. `browser` opens the page.
     """
     run, grader = Run.open(run), _login() if grader is None else grader.strip()
     if not 0 < len(grader) <= LONGEST_NAME:
@@ -43,10 +45,20 @@ def grade(
         import_grades(run, import_, grader)
     else:
         _serve(run, grader, port, browser)
-    latest = {(act.id, act.grader): act for act in GradeLog(run.folder).standing()}
-    schema = pa.schema(dict.fromkeys(["id", "grader", "grade", "time"], pa.string()))
-    rows = [act.model_dump(mode="json") for act in latest.values()]
-    return to_astropy(pa.Table.from_pylist(rows, schema))
+    return _standing(Verdicts.read(Run.open(run)))
+
+
+def _standing(verdicts: Verdicts) -> Table:
+    acts = [(key, act) for key, by in verdicts.by_object.items() for act in by.values()]
+    acts += [("", act) for act in verdicts.unmatched]
+    rows = [
+        act.model_dump(mode="json") | dict(act.place or {}) | {"id": key, "graded_id": act.id}
+        for key, act in sorted(acts, key=lambda each: each[1].time.timestamp())
+    ]
+    texts = dict.fromkeys(["id", "grader", "grade", "time", "graded_id"], pa.string())
+    return to_astropy(
+        without_nulls(pa.Table.from_pylist(rows, pa.schema([*texts.items(), *PLACE])))
+    )
 
 
 def _login() -> str:

@@ -16,10 +16,8 @@ def models(model: Location | Sequence[Location] | None = None) -> Table:
 
 
 def _row(location: str) -> dict[str, Any]:
-    bundle = load_bundle(location)
+    bundle = load_bundle(location).verified()
     manifest = bundle.manifest
-    for name in manifest.checksums:
-        bundle.arrays(name)
     return {
         "name": manifest.name,
         "bands": ",".join(manifest.bands),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import chain
 from typing import TYPE_CHECKING
 
@@ -12,8 +13,11 @@ from lensfinder.operations.report import report
 from lensfinder.selection.selecting import select
 from lensfinder.storage.catalogs import write_selection
 from lensfinder.storage.files import Location
+from lensfinder.storage.grades import GradeLog
 from lensfinder.storage.lock import locked
-from lensfinder.storage.rankings import RankSettings, Selection
+from lensfinder.storage.model_copies import copy_model
+from lensfinder.storage.options import RankSettings
+from lensfinder.storage.remembered import recall, remember
 from lensfinder.storage.run import Run
 from lensfinder.storage.run_outputs import REPORT, RESULT_FILES, run_inputs, run_outputs
 
@@ -21,8 +25,6 @@ if TYPE_CHECKING:
     from astropy.table import Table
 
     from lensfinder.execution.runners import Runner
-
-__all__ = ["RankSettings", "rank", "rank_run"]
 
 
 @storage_faults()
@@ -33,7 +35,8 @@ def rank(
     null: Run | Location | None = None,
     top: int | None = None,
     known: Location | None = None,
-    match_arcsec: float = 2.0,
+    match_arcsec: float | None = None,
+    clear: str | Sequence[str] | None = None,
     overwrite: bool = False,
 ) -> Table:
     """Choose the candidates of a finished run again, and bring its report up to date.
@@ -41,16 +44,22 @@ def rank(
     `fpr` is one false-positive rate or several; the catalog holds what passes the loosest. `null`
     is "survey", "simulated", a table of non-lenses or another run. `top` is an inspection budget.
     `known` is a table of known lenses, which are marked and left out of the null.
-    `overwrite` replaces a catalog or a report that was edited.
+    The run remembers these and `match_arcsec` until they are changed, or named in `clear`
+    ("all" for all). `overwrite` replaces a catalog or a report that was edited.
     """
-    settings = RankSettings.checked(
-        fpr=fpr, null=null, top=top, known=known, match_arcsec=match_arcsec
+    given = RankSettings.checked(
+        fpr=fpr, null=null, top=top, known=known, match_arcsec=match_arcsec, clear=clear
     )
     run = Run.open(run)
     with locked(run.folder):
+        settings = recall(run.folder, given)
         inputs = chain([settings.known, settings.null], run_inputs(run))
         run_outputs(run.folder, overwrite).check(RESULT_FILES, inputs)
+        GradeLog(run).migrate()
+        if bundle := run.find_bundle():
+            copy_model(bundle, run.folder)
         candidates = rank_run(run, settings, overwrite=overwrite)
+        remember(run.folder, settings)
         if run.folder.exists(REPORT):
             report(run, overwrite=overwrite)
     return candidates
@@ -62,4 +71,4 @@ def rank_run(
     """Write `candidates.csv` and `thresholds.json`. The caller holds the lock."""
     selection = select(run, settings)
     rows = fill_radii(run, selection.rows, runner)
-    return write_selection(run, Selection(selection.ranking, rows), overwrite=overwrite)
+    return write_selection(run, replace(selection, rows=rows), overwrite=overwrite)

@@ -104,4 +104,5 @@ def _scored(cutouts: list[CutoutFile], model: Model) -> Iterator[pa.Table]:
         table = with_radii(batch.rows, radii)
         for name in ("score", "probability", "score_spread"):
             table = table.append_column(name, scores[name])
-        yield table.append_column("model", pa.repeat(manifest.name, count))
+        table = table.append_column("model", pa.repeat(manifest.name, count))
+        yield table.append_column("model_fingerprint", pa.repeat(model.fingerprint, count))

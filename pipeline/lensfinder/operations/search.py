@@ -36,6 +36,7 @@ def search(
     null: Location | None = None,
     top: int | None = None,
     known: Location | None = None,
+    clear: str | Sequence[str] | None = None,
     until: Until = "candidates",
     keep: Keep = "all",
     screen: bool = True,
@@ -53,7 +54,7 @@ def search(
     `Run.failures()` names it. `client` is a Dask client to use instead of starting a cluster.
     The other options are those of `lensfinder search --help`.
     """
-    rates = {"fpr": fpr, "null": null, "top": top, "known": known}
+    rates = {"fpr": fpr, "null": null, "top": top, "known": known, "clear": clear}
     options = {
         "inputs": inputs, "out": out, "model": model, "catalog": catalog, "survey": survey,
         "reading": reading, "until": until, "keep": keep, "screen": screen, "block_px": block_px,
@@ -69,7 +70,7 @@ def _search(options: dict[str, Any], rates: dict[str, Any], client: Client | Non
     from lensfinder.execution.progress import progress_bar
     from lensfinder.execution.settings import SearchSettings
     from lensfinder.execution.stages import open_search
-    from lensfinder.storage.rankings import RankSettings
+    from lensfinder.storage.options import RankSettings
 
     ranking, settings = RankSettings.checked(**rates), SearchSettings.checked(**options)
     with open_search(settings, ranking, client=client) as stages:

@@ -7,8 +7,11 @@ from typing import TYPE_CHECKING
 
 from lensfinder.errors import DamagedRunError, InputError
 from lensfinder.storage.files import Location
+from lensfinder.storage.grades import GradeLog
+from lensfinder.storage.model_copies import MODELS, model_is_gone
 from lensfinder.storage.run import Run
 from lensfinder.storage.units import DAMAGE
+from lensfinder.storage.verdicts import Verdicts
 
 if TYPE_CHECKING:
     from astropy.table import Table
@@ -24,8 +27,23 @@ def status(run: Run | Location, *, verify: bool = False) -> Table:
 
     run = Run.open(run)
     rows = [(tile.record.name, tile.state, tile.error or "") for tile in run.tiles()]
-    totals = run.status() | ({"damaged": _damage(run)} if verify else {})
+    bundle = run.find_bundle()
+    totals = run.status() | {"model": bundle and str(bundle.folder), "grades": _grades(run)}
+    if verify:
+        lost = bundle is None and run.folder.exists(MODELS)
+        totals["damaged"] = _damage(run) + [model_is_gone(run.folder, run.record.model)] * lost
     return Table(rows=rows, names=["tile", "state", "error"], meta=totals)
+
+
+def _grades(run: Run) -> dict[str, int | None]:
+    """While a search is unfinished or damaged, nobody can tell which grades match no object."""
+    try:
+        verdicts = Verdicts.read(run)
+    except (InputError, DamagedRunError):
+        latest = {(act.id, act.place, act.grader) for act in GradeLog(run).standing()}
+        return {"total": len(latest), "unmatched": None}
+    matched = sum(map(len, verdicts.by_object.values()))
+    return {"total": matched + len(verdicts.unmatched), "unmatched": len(verdicts.unmatched)}
 
 
 def _damage(run: Run) -> list[str]:

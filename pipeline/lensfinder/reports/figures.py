@@ -14,10 +14,12 @@ from lensfinder.errors import InputError
 from lensfinder.reports.completeness import binned_completeness, recovery
 from lensfinder.reports.warnings import clumps, unlike_training
 from lensfinder.storage.catalogs import provenance
-from lensfinder.storage.grades import IS_LENS, LETTERS, GradeLog, with_grades
+from lensfinder.storage.grades import LETTERS, Letter
 from lensfinder.storage.injections import read_injections
+from lensfinder.storage.options import ReportSettings
 from lensfinder.storage.rankings import Ranking, Selection, Threshold
 from lensfinder.storage.run import Run
+from lensfinder.storage.verdicts import IS_LENS, Verdicts
 from lensfinder_core.thresholds import (
     LEAST_EXPECTED,
     clopper_pearson,
@@ -28,18 +30,23 @@ from lensfinder_core.thresholds import (
 Scores = NDArray[np.float32]
 
 
-def figures(run: Run, selection: Selection, prevalence: float) -> dict[str, Any]:
+def figures(
+    run: Run, selection: Selection, verdicts: Verdicts, settings: ReportSettings
+) -> dict[str, Any]:
     ranking, injections = selection.ranking, read_injections(run)
     source, lenses = _lens_scores(run, injections)
-    verdicts = GradeLog(run.folder).verdicts()
-    graded = with_grades(selection.rows.select(["id", "score"]), verdicts).drop_null()
-    tally = Counter(graded["grade"].to_pylist())
+    systems, prevalence = verdicts.with_systems(selection.pieces), settings.prevalence
+    # All graded systems, since a rate may pass more of them than a budget lists.
+    graded = [(score, systems.consensus(key)) for key, score in systems.scores.items()]
+    tally = Counter(systems.added_to(selection.rows.select(["id"]))["grade"].to_pylist())
     lost = Counter(injections["lost"].drop_null().to_pylist() if injections else [])
     return {
         "provenance": provenance(run, selection),
         "null": ranking.null.model_dump(),
         "candidates": ranking.candidates,
-        "prevalence": prevalence,
+        "listed": len(selection.rows),
+        **settings.model_dump(),
+        "options": f"{ranking.settings.flags()} {settings.flags()}".strip(),
         "completeness_source": source,
         "thresholds": [_choice(cut, lenses, prevalence, graded) for cut in ranking.thresholds],
         **run.status(),
@@ -48,7 +55,9 @@ def figures(run: Run, selection: Selection, prevalence: float) -> dict[str, Any]
         "unlike_training": unlike_training(selection),
         "clumps": clumps(selection),
         "grades": {letter: tally[letter] for letter in LETTERS},
-        "graders": sorted({grader for by in verdicts.values() for grader in by}),
+        "graders": sorted({grader for by in verdicts.by_object.values() for grader in by}),
+        "graded_lenses_out_of_null": len(ranking.graded_lenses),
+        "graded_lenses_changed": len({*ranking.graded_lenses} ^ {*verdicts.lenses()}),
         "known_listed": ranking.known_listed,
         "known": [lens.model_dump() for lens in ranking.known],
         "completeness": binned_completeness(injections, ranking.thresholds) if injections else [],
@@ -72,20 +81,21 @@ def _lens_scores(run: Run, injections: pa.Table | None) -> tuple[str | None, Sco
 
 
 def _choice(
-    cut: Threshold, lenses: Scores | None, prevalence: float, graded: pa.Table
+    cut: Threshold, lenses: Scores | None, prevalence: float, graded: list[tuple[float, Letter]]
 ) -> dict[str, Any]:
     """One row of the table that the reader chooses a threshold from."""
     row: dict[str, Any] = cut.model_dump() | dict.fromkeys(
         ["completeness", "completeness_low", "completeness_high", "expected_purity"]
     )
+    row["threshold_text"] = cut.printed
     if lenses is not None:
         row |= {k: v for k, v in recovery(lenses, cut.threshold).items() if k in row}
         rate = float(rate_of_count(cut.null_passing, cut.null_size))
         row["expected_purity"] = expected_purity(
             completeness=row["completeness"], rate=rate, prevalence=prevalence
         )
-    passing = graded["grade"].filter(graded["score"].to_numpy() >= np.float32(cut.threshold))
-    count, real = len(passing), sum(bool(IS_LENS[letter]) for letter in passing.to_pylist())
+    passing = [letter for score, letter in graded if score >= cut.threshold]
+    count, real = len(passing), sum(bool(IS_LENS[letter]) for letter in passing)
     low, high = clopper_pearson(real, count)
     return row | {
         "graded": count,

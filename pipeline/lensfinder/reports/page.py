@@ -17,13 +17,14 @@ from lensfinder.reports.pictures import picture, to_png
 from lensfinder.reports.skymap import sky_map
 from lensfinder.storage.catalogs import catalog
 from lensfinder.storage.run import Run
+from lensfinder.storage.verdicts import Verdicts
 from lensfinder_core import STAMP_PX
 
 SHOWN_PX = 61
 """The gallery shows the middle of each stamp, unless the Einstein ring needs more."""
 
 
-def render(run: Run, figures: dict[str, Any], candidates: pa.Table, gallery: int) -> str:
+def render(run: Run, figures: dict[str, Any], candidates: pa.Table, verdicts: Verdicts) -> str:
     thresholds, roc, bins = figures["thresholds"], figures["roc"], figures["completeness"]
     images = {
         "roc": roc and plots.roc_plot(roc, thresholds),
@@ -33,7 +34,7 @@ def render(run: Run, figures: dict[str, Any], candidates: pa.Table, gallery: int
     }
     cards, no_gallery = [], None
     try:
-        cards = list(_cards(run, candidates.slice(0, gallery)))
+        cards = list(_cards(run, candidates.slice(0, figures["gallery"]), verdicts))
     except (LensfinderError, OSError) as error:
         no_gallery = redact(str(error))
     environment = jinja2.Environment(
@@ -53,10 +54,10 @@ def render(run: Run, figures: dict[str, Any], candidates: pa.Table, gallery: int
     )
 
 
-def _cards(run: Run, rows: pa.Table) -> Iterator[dict[str, Any]]:
+def _cards(run: Run, rows: pa.Table, verdicts: Verdicts) -> Iterator[dict[str, Any]]:
     stamps = run.stamps(rows)
     scale_arcsec = run.record.model.manifest.pixel_scale_arcsec
-    for index, row in enumerate(catalog(run, rows).to_pylist()):
+    for index, row in enumerate(catalog(run, rows, verdicts).to_pylist()):
         ring_px = 2 * row["theta_e_arcsec"] / scale_arcsec
         shown_px = STAMP_PX if ring_px > 0.8 * SHOWN_PX else SHOWN_PX
         middle = slice((STAMP_PX - shown_px) // 2, (STAMP_PX + shown_px) // 2)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from lensfinder.errors import DamagedRunError
 from lensfinder.flags import Flag
 from lensfinder.selection.known import KnownLenses
-from lensfinder.storage.grades import id_positions
+from lensfinder.storage.crossmatch import id_positions
 from lensfinder.storage.run import Run
 
 CHUNK_BYTES = 16 * 2**20

@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
-from scipy.spatial import cKDTree
 
 from lensfinder.flags import Flag
+from lensfinder.storage.crossmatch import Places, nearest, on_sky
 from lensfinder.storage.rankings import KnownFate
 from lensfinder.storage.run import Run
 from lensfinder_core.merging import sky_points
@@ -23,7 +22,7 @@ class KnownLenses:
     def __init__(self, lenses: Sequence[KnownFate], match_arcsec: float) -> None:
         self.lenses, self.match_arcsec = lenses, match_arcsec
         self._points = sky_points(ra=[k.ra for k in lenses], dec=[k.dec for k in lenses])
-        self._tree = cKDTree(self._points)
+        self._places = Places(self._points, match_arcsec)
 
     def __len__(self) -> int:
         return len(self.lenses)
@@ -41,27 +40,14 @@ class KnownLenses:
         return cls(lenses, match_arcsec)
 
     def pairs(self, objects: pa.Table) -> pa.Table | None:
-        """A row of `objects` for each lens it matches, with the indices `object` and `lens`."""
-        points = sky_points(ra=objects["ra"].to_numpy(), dec=objects["dec"].to_numpy())
-        placed = np.flatnonzero(np.isfinite(points[:, 0]))
-        if not len(placed) or not self._near(points[placed], self.match_arcsec):
-            return None
-        tree = cKDTree(points[placed], balanced_tree=False, compact_nodes=False)
-        found = tree.sparse_distance_matrix(self._tree, self.match_arcsec, output_type="ndarray")
-        if not len(found):
-            return None
-        index = placed[found["i"]]
-        table = objects.take(index).append_column("object", pa.array(index))
-        table = table.append_column("lens", pa.array(found["j"]))
-        return table.append_column("separation_arcsec", pa.array(found["v"]))
+        return self._places.pairs(objects, on_sky(objects))
 
     def mark(self, objects: pa.Table) -> pa.Table:
         """`objects` with the KNOWN flag set, and the nearest lens's name in `known`."""
         lens = np.full(len(objects), -1)
         if self and (pairs := self.pairs(objects.select(["ra", "dec"]))):
-            pairs = pairs.sort_by([("separation_arcsec", "ascending"), ("lens", "ascending")])
-            matched, nearest = np.unique(pairs["object"].to_numpy(), return_index=True)
-            lens[matched] = pairs["lens"].to_numpy()[nearest]
+            closest = nearest(pairs, "object", len(objects), ties="place")
+            lens = closest["place"].fill_null(-1).to_numpy()
         flags = objects["flags"].to_numpy() | (lens >= 0) * np.int32(Flag.KNOWN)
         names = pa.array([k.name for k in self.lenses], pa.string())
         marked = objects.drop_columns("flags").append_column("flags", pa.array(flags))
@@ -79,7 +65,7 @@ class KnownLenses:
                     facts[index] = {"fate": unseen if tile.state == "done" else "tile failed"}
         matches = [match for pairs in near for match in pairs.to_pylist()]
         for match in sorted(matches, key=_merit):
-            facts[match["lens"]] = _facts(match)
+            facts[match["place"]] = _facts(match)
         return {
             index: KnownFate(
                 **self.lenses[index].model_dump(include={"name", "ra", "dec"}), **known
@@ -87,16 +73,11 @@ class KnownLenses:
             for index, known in sorted(facts.items())
         }
 
-    def _near(self, points: NDArray[np.float64], margin_arcsec: float) -> list[int]:
-        centre = points.mean(axis=0)
-        reach = np.linalg.norm(points - centre, axis=1).max() + margin_arcsec
-        return list(self._tree.query_ball_point(centre, reach))
-
     def _inside(self, corners: Sequence[tuple[float, float]]) -> list[int]:
         if not corners:
             return []
         ra, dec = np.transpose(corners)
-        near = np.array(self._near(sky_points(ra=ra, dec=dec), 1), dtype=int)
+        near = self._places.around(sky_points(ra=ra, dec=dec))
         return [int(i) for i in near[depth_arcsec(self._points[near] * ARCSEC, corners) >= 0]]
 
 
@@ -109,5 +90,4 @@ def _facts(match: dict[str, Any]) -> dict[str, Any]:
     facts = {"id": str(match["id"]), "separation_arcsec": match["separation_arcsec"]}
     if match["dropped"]:
         return facts | {"fate": f"dropped: {match['dropped']}"}
-    fate = "below the threshold"
-    return facts | {"fate": fate, "score": match["score"]}
+    return facts | {"fate": "below the threshold", "score": match["score"]}

@@ -7,21 +7,23 @@ from dataclasses import dataclass
 from lensfinder.errors import InputError, redact
 from lensfinder.selection.census import Census, take_census
 from lensfinder.selection.known import KnownLenses
+from lensfinder.selection.simulated import simulated_null
 from lensfinder.storage.files import Folder
-from lensfinder.storage.grades import GradeLog, graded_lenses
-from lensfinder.storage.rankings import NullRecord, RankSettings, stored_ranking
-from lensfinder.storage.records import RUN_RECORD
+from lensfinder.storage.options import NAMED_NULLS, RankSettings
+from lensfinder.storage.rankings import NullRecord, stored_ranking
+from lensfinder.storage.records import RUN_RECORD, RunRecord
 from lensfinder.storage.run import Run
+from lensfinder.storage.verdicts import Verdicts
 from lensfinder_core.thresholds import ScoreChunks, null_size_needed
 
 DEFAULT_RATES = (1e-2, 1e-3, 1e-4)
-NAMED_NULLS = ("survey", "simulated")
 
 
 @dataclass(frozen=True)
 class Null:
     record: NullRecord
     scores: ScoreChunks
+    note: str | None = None
 
     def rates(self, settings: RankSettings) -> list[float]:
         """The rates to cut at, loosest first: those asked for, or the defaults it supports."""
@@ -38,15 +40,17 @@ class Null:
         )
 
 
-def check_inputs(settings: RankSettings) -> None:
+def check_inputs(settings: RankSettings, record: RunRecord) -> None:
     """Refuse a wrong `known` or `null` now, and not after hours of scoring."""
     KnownLenses.read(settings.known, settings.match_arcsec)
     if settings.null is None or settings.null in NAMED_NULLS:
         return
-    if not _is_run(settings.null):
-        from lensfinder.selection.user_tables import read_non_lenses
+    if _is_run(settings.null):
+        _require_alike(record, Run.open(settings.null))
+    else:
+        from lensfinder.selection.user_tables import names_the_model, read_non_lenses
 
-        read_non_lenses(settings.null)
+        names_the_model(read_non_lenses(settings.null), settings.null, record.model)
 
 
 def _is_run(url: str) -> bool:
@@ -62,8 +66,9 @@ def choose_null(run: Run, settings: RankSettings, census: Census, known: KnownLe
     choice = settings.null
     too_small = census.ordinary.size < null_size_needed(DEFAULT_RATES[0])
     if choice == "simulated" or (choice is None and too_small and not settings.fpr):
-        scores = run.bundle().null_scores(run.record.bands)
-        return Null(NullRecord(kind="simulated", label="simulated", size=len(scores)), [scores])
+        scores, note = simulated_null(run)
+        record = NullRecord(kind="simulated", label="simulated", size=len(scores))
+        return Null(record, [scores], note)
     if choice is None or choice == "survey":
         record = NullRecord(kind="survey", label="survey", size=census.ordinary.size)
         return Null(record, census.ordinary)
@@ -73,21 +78,26 @@ def choose_null(run: Run, settings: RankSettings, census: Census, known: KnownLe
         return Null(NullRecord(kind="run", label=f"run:{name}", size=spool.size), spool)
     from lensfinder.selection.user_tables import read_null_scores
 
-    scores = read_null_scores(choice, run, settings.match_arcsec)
-    return Null(NullRecord(kind="file", label=f"file:{name}", size=len(scores)), [scores])
+    scores, note = read_null_scores(choice, run, settings.match_arcsec)
+    return Null(NullRecord(kind="file", label=f"file:{name}", size=len(scores)), [scores], note)
+
+
+def _require_alike(record: RunRecord, other: Run) -> None:
+    if other.record.model.fingerprint != record.model.fingerprint:
+        raise InputError(
+            f"{other.folder} was scored by another model than this run, so its scores say nothing "
+            "of these rates. Search both with the same --model; `lensfinder status` gives the "
+            "folder of a run's own."
+        )
+    if set(other.record.bands) != set(record.bands):
+        raise InputError(
+            f"{other.folder} was scored in the bands {', '.join(other.record.bands)} and "
+            f"this run in {', '.join(record.bands)}. Give a null in the same bands."
+        )
 
 
 def _other_census(run: Run, other: Run, known: KnownLenses) -> Census:
-    if other.record.model.fingerprint != run.record.model.fingerprint:
-        raise InputError(
-            f"{other.folder} was scored by another model than {run.folder}, so its scores say "
-            f"nothing of these rates. Search it again with --model {run.record.model.location}."
-        )
-    if set(other.record.bands) != set(run.record.bands):
-        raise InputError(
-            f"{other.folder} was scored in the bands {', '.join(other.record.bands)} and "
-            f"{run.folder} in {', '.join(run.record.bands)}. Give a null in the same bands."
-        )
+    _require_alike(run.record, other)
     ranking = stored_ranking(other)
     both = KnownLenses([*known.lenses, *(ranking.known if ranking else [])], known.match_arcsec)
-    return take_census(other, both, graded_lenses(GradeLog(other.folder).verdicts()))
+    return take_census(other, both, Verdicts.read(other).lenses())

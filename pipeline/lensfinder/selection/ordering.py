@@ -11,9 +11,10 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from lensfinder.flags import Flag
-from lensfinder.storage.records import TileRecord
+from lensfinder.storage.crossmatch import Frames
+from lensfinder.storage.rankings import PIECE
 from lensfinder.storage.run import COLUMN_TYPES, Run
-from lensfinder_core.merging import ARCSEC_PER_RADIAN, find_systems, sky_points
+from lensfinder_core.merging import find_systems
 
 COLUMNS = [
     *("id", "ra", "dec", "score", "probability", "score_spread", "members"),
@@ -97,7 +98,15 @@ def leaders(run: Run, objects: pa.Table) -> NDArray[np.intp]:
     if run.record.listed is not None or not len(objects):
         # The user's catalog has already said which objects are distinct.
         return np.arange(len(objects))
-    return find_systems(_points_arcsec(run, objects), objects["flux"].to_numpy())
+    return find_systems(Frames(run).points(objects), objects["flux"].to_numpy())
+
+
+def pieces_of(objects: pa.Table, leader: NDArray[np.intp]) -> pa.Table:
+    """The rows that another stands for."""
+    pieces = np.flatnonzero(leader != np.arange(len(objects)))
+    systems = objects.take(leader[pieces])
+    columns = [objects["id"].take(pieces), systems["id"], systems["score"]]
+    return pa.table(columns, PIECE.names).cast(PIECE)
 
 
 def merge(objects: pa.Table, leader: NDArray[np.intp]) -> pa.Table:
@@ -113,27 +122,3 @@ def merge(objects: pa.Table, leader: NDArray[np.intp]) -> pa.Table:
     name_from[systems] = named[first]
     merged = objects.drop_columns(["flags", "known"]).append_column("flags", pa.array(flags))
     return merged.append_column("known", objects["known"].take(name_from)).filter(leader == index)
-
-
-def _points_arcsec(run: Run, objects: pa.Table) -> NDArray[np.float64]:
-    points = sky_points(ra=objects["ra"].to_numpy(), dec=objects["dec"].to_numpy())
-    unplaced = np.isnan(points[:, 0])
-    if unplaced.any():
-        # Each tile without a WCS gets a plane of its own, well clear of the sky.
-        rows = objects.filter(unplaced)
-        scales = {t.name: _pixel_scale_arcsec(run, t) for t in run.tile_records() if not t.corners}
-        tile = pc.index_in(rows["tile"], pa.array(list(scales))).to_numpy()
-        scale = np.array(list(scales.values()))[tile]
-        x, y = rows["x"].to_numpy() * scale, rows["y"].to_numpy() * scale
-        points[unplaced] = np.stack([x, y, 2 * ARCSEC_PER_RADIAN + 100 * tile], axis=1)
-    return points
-
-
-def _pixel_scale_arcsec(run: Run, tile: TileRecord) -> float:
-    """The scale of the grid that `x` and `y` count in."""
-    if not tile.layout:
-        return run.record.model.manifest.pixel_scale_arcsec
-    from lensfinder.execution.layout import TileLayout
-
-    layout = TileLayout.model_validate(tile.layout)
-    return layout.tile.image(layout.choice.reference).grid.pixel_scale_arcsec

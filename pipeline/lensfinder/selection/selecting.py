@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -14,20 +14,22 @@ from lensfinder.errors import InputError, redact
 from lensfinder.selection.audit import check_screen, screen_notes
 from lensfinder.selection.census import Census, take_census
 from lensfinder.selection.known import KnownLenses
-from lensfinder.selection.nulls import DEFAULT_RATES, NAMED_NULLS, Null, choose_null
-from lensfinder.selection.ordering import best_objects, in_order, leaders, merge
-from lensfinder.storage.files import absolute
-from lensfinder.storage.grades import GradeLog, graded_lenses, id_positions
+from lensfinder.selection.nulls import DEFAULT_RATES, Null, choose_null
+from lensfinder.selection.ordering import best_objects, in_order, leaders, merge, pieces_of
+from lensfinder.selection.stating import state
+from lensfinder.storage.crossmatch import id_positions
+from lensfinder.storage.files import resolve
+from lensfinder.storage.options import RankSettings
 from lensfinder.storage.rankings import (
     Distributions,
     KnownFate,
     Ranking,
-    RankSettings,
     Selection,
-    Threshold,
+    current_ranking,
     scores_fingerprint,
 )
 from lensfinder.storage.run import Run
+from lensfinder.storage.verdicts import Verdicts
 from lensfinder_core import thresholds
 from lensfinder_core.thresholds import Cut, count_at_least
 
@@ -38,7 +40,7 @@ LEVELS = 241
 
 def select(run: Run, settings: RankSettings, *, like: Ranking | None = None) -> Selection:
     """Rank `run`. With `like`, set aside the lenses that ranking did, so that the rates agree."""
-    return _selector(run, settings, like).select()[0]
+    return _selector(run, settings, like).select()
 
 
 def select_all(
@@ -52,14 +54,29 @@ def select_all(
 
 
 def _selector(run: Run, settings: RankSettings, like: Ranking | None) -> _Selector:
+    notes: list[str] = []
     if like:
         known, graded = KnownLenses(like.known, settings.match_arcsec), like.graded_lenses
     else:
-        known = KnownLenses.read(settings.known, settings.match_arcsec)
-        graded = graded_lenses(GradeLog(run.folder).verdicts())
+        known, verdicts = _known_lenses(run, settings, notes), Verdicts.read(run)
+        graded = verdicts.lenses()
+        notes += [verdicts.note()] * bool(verdicts.unmatched)
     census = take_census(run, known, graded)
     null = choose_null(run, settings, census, known)
-    return _Selector(run, settings, known, graded, census, null)
+    return _Selector(run, settings, known, graded, census, null, notes)
+
+
+def _known_lenses(run: Run, settings: RankSettings, notes: list[str]) -> KnownLenses:
+    """A run may have been taken to where the table that it remembers is not."""
+    if settings.known:
+        fs, path = resolve(settings.known)
+        earlier = None if fs.exists(path) else current_ranking(run)
+        if earlier and earlier.settings.known == settings.stored().known:
+            notes.append(
+                f"{redact(settings.known)} is gone, so the run's copy of its lenses is used."
+            )
+            return KnownLenses(earlier.known, settings.match_arcsec)
+    return KnownLenses.read(settings.known, settings.match_arcsec)
 
 
 @dataclass(frozen=True)
@@ -70,43 +87,54 @@ class _Selector:
     graded: list[str]
     census: Census
     null: Null
+    notes: list[str]
 
-    def select(self) -> tuple[Selection, pa.Table, NDArray[np.intp]]:
-        """The selection, the objects that it was made from, and the leader of each."""
+    def select(self) -> Selection:
         null, top = self.null, self.settings.top
         cuts = thresholds.cuts_at_rates(null.scores, null.record.size, null.rates(self.settings))
         notes = self._notes(cuts)
         floor = -np.inf if top and not self.settings.fpr else cuts[0].threshold
         fell_back = null.record.kind == "simulated" and self.settings.null is None
-        if fell_back and self.census.size and not count_at_least(self.census, [floor])[0]:
+        regardless = fell_back and not count_at_least(self.census, [floor])[0]
+        if regardless:
             floor, top = -np.inf, SHORT_LIST
-            notes.append(f"No object passes any rate, so the list holds the best {top} regardless.")
         objects, leader = self._pool(floor, top, cuts)
         systems = merge(objects, leader)
         rows = self._ranked(systems.filter(systems["score"].to_numpy() >= floor).slice(0, top))
-        area_deg2 = self.run.status()["area_deg2"]
-        table = [self._threshold(cut, systems, area_deg2) for cut in cuts]
-        if top and len(rows):
-            cut = thresholds.cut_at_score(null.scores, null.record.size, rows["score"][-1].as_py())
-            table.insert(0, self._threshold(cut, rows, area_deg2, top))
+        if regardless and len(rows):
+            notes.append(f"No object passes any rate. The best {len(rows)} are listed regardless.")
+        candidates, area_deg2 = 0 if regardless else len(rows), self.run.status()["area_deg2"]
+        table = [state(cut, systems, self.census, self.graded, area_deg2) for cut in cuts]
+        if top and candidates:
+            cut = self._budget_cut(rows)
+            budget = state(cut, rows, self.census, self.graded, area_deg2)
+            table.insert(0, budget.model_copy(update={"top": top}))
             cuts = sorted([cut, *cuts], key=lambda each: each.threshold)
+            if len(systems) > len(rows) and systems["score"][len(rows)] == rows["score"][-1]:
+                notes.append("More objects have the last candidate's score than --top lets in.")
         screen = check_screen(self.run, cuts)
         ranking = Ranking(
             null=null.record,
             thresholds=table,
             notes=notes + screen_notes(screen, self.census.size, rows),
-            candidates=len(rows),
+            candidates=candidates,
             scored=self.census.size,
             area_deg2=area_deg2,
-            settings=self._stored_settings(),
+            settings=self.settings.stored(),
             known_listed=len(self.known),
-            known=self._fates(objects, leader, len(rows)),
+            known=self._fates(objects, leader, candidates),
             graded_lenses=self.graded,
             distributions=self._distributions(),
             screen=screen,
             scores_fingerprint=scores_fingerprint(self.run),
         )
-        return Selection(ranking, rows), objects, leader
+        return Selection(ranking, rows, pieces_of(objects, leader))
+
+    def _budget_cut(self, rows: pa.Table) -> Cut:
+        last = np.float32(rows["score"][-1].as_py())
+        cut = thresholds.cut_at_score(self.null.scores, self.null.record.size, float(last))
+        # In a text table the last score may be rounded down, and it must pass there too.
+        return replace(cut, threshold=float(np.nextafter(last, np.float32(-np.inf))))
 
     def _pool(
         self, floor: float, top: int | None, cuts: Sequence[Cut]
@@ -133,29 +161,13 @@ class _Selector:
         return rows.append_column("null", pa.repeat(self.null.record.label, len(rows)))
 
     def everything(self, objects: Iterable[pa.Table]) -> Iterator[Selection]:
-        selection, pool, leader = self.select()
-        index = pa.array(leader, mask=leader == np.arange(len(pool)))
-        merged_into, ahead = pool["id"].take(index).cast(pa.string()).combine_chunks(), 0
-        for piece in in_order(objects):
-            rows, named = self._ranked(self.known.mark(piece), ahead), merged_into[ahead:]
-            named = pa.concat_arrays([named, pa.nulls(len(rows), pa.string())])[: len(rows)]
-            yield Selection(selection.ranking, rows.append_column("merged_into", named))
+        selection, ahead = self.select(), 0
+        pieces = selection.pieces
+        for part in in_order(objects):
+            rows = self._ranked(self.known.mark(part), ahead)
+            system = pieces["merged_into"].take(id_positions(rows["id"], pieces["id"]))
+            yield replace(selection, rows=rows.append_column("merged_into", system))
             ahead += len(rows)
-
-    def _threshold(
-        self, cut: Cut, systems: pa.Table, area_deg2: float, top: int | None = None
-    ) -> Threshold:
-        searched = self.census.size - self.census.lenses.size
-        false = searched * float(thresholds.rate_of_count(cut.null_passing, cut.null_size))
-        return Threshold(
-            **asdict(cut),
-            top=top,
-            candidates=int((systems["score"].to_numpy() >= np.float32(cut.threshold)).sum()),
-            expected_false=false,
-            expected_false_low=searched * cut.rate_low,
-            expected_false_high=searched * cut.rate_high,
-            expected_false_per_deg2=false / area_deg2 if area_deg2 > 0 else None,
-        )
 
     def _fates(self, pool: pa.Table, leader: NDArray[np.intp], listed: int) -> list[KnownFate]:
         fates = list(self.known.fates(self.run, self.census.near_known).values())
@@ -174,18 +186,24 @@ class _Selector:
         return fates
 
     def _distributions(self) -> Distributions:
-        simulated = []
-        # Only a comparison in the report needs these, so a model that has moved stops nothing.
-        with suppress(InputError):
-            simulated.append(self.run.bundle().null_scores(self.run.record.bands))
-        samples = {"survey": self.census, "null": self.null.scores, "simulated": simulated}
+        samples = {"survey": self.census, "null": self.null.scores, "simulated": []}
+        if bundle := self.run.find_bundle():
+            with suppress(InputError):
+                samples["simulated"] = [bundle.null_scores(self.run.record.bands)]
         ends = [(c.min(), c.max()) for chunks in samples.values() for c in chunks if len(c)]
-        levels = np.linspace(np.min(ends), np.max(ends) + 1, LEVELS).astype(np.float32)
+        levels = np.linspace(np.min(ends), np.max(ends) + 1, LEVELS).astype(np.float32).tolist()
+        kept = {}
+        if not bundle and (earlier := current_ranking(self.run)):
+            # These counts are all that is left of the model's simulated non-lenses.
+            levels, kept = (
+                earlier.distributions.levels,
+                {"simulated": earlier.distributions.simulated},
+            )
         counts = {name: count_at_least(chunks, levels).tolist() for name, chunks in samples.items()}
-        return Distributions(levels=levels.tolist(), **counts)
+        return Distributions(levels=levels, **counts | kept)
 
     def _notes(self, cuts: Sequence[Cut]) -> list[str]:
-        notes = []
+        notes = [*self.notes, *filter(None, [self.null.note])]
         if self.null.record.kind == "simulated":
             if self.settings.null is None:
                 notes.append(
@@ -198,12 +216,3 @@ class _Selector:
             needed = thresholds.null_size_needed(rate)
             notes.append(f"The rate {rate:g} is left out: it needs a null of {needed:,} objects.")
         return notes
-
-    def _stored_settings(self) -> RankSettings:
-        """Files by a path that holds from any folder, and with no credentials."""
-        files = {"known": self.settings.known}
-        if self.settings.null not in NAMED_NULLS:
-            files["null"] = self.settings.null
-        return self.settings.model_copy(
-            update={key: redact(absolute(url)) for key, url in files.items() if url}
-        )

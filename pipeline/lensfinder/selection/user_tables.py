@@ -13,14 +13,18 @@ from lensfinder.io.columns import as_floats, as_text, find_column, plain_name
 from lensfinder.io.tables import read_positions
 from lensfinder.selection.locating import locate
 from lensfinder.storage.catalogs import iau_names
-from lensfinder.storage.grades import IS_LENS, LETTERS, Letter
+from lensfinder.storage.grades import LETTERS, Letter
+from lensfinder.storage.records import ModelRecord
 from lensfinder.storage.run import Run
+from lensfinder.storage.verdicts import IS_LENS, SAME_PLACE_ARCSEC
 
 _NOT_A_LENS = ("x", "no", "nonlens", "notalens", "notlens")
 GRADE_WORDS: dict[str, Letter] = {letter.lower(): letter for letter in LETTERS}
 GRADE_WORDS |= dict.fromkeys(_NOT_A_LENS, "N")
 LABEL_WORDS = dict.fromkeys(["1", "true", "t", "yes", "y", "lens"], True)
 LABEL_WORDS |= dict.fromkeys(["0", "false", "f", "n", *_NOT_A_LENS], False)
+# `score` of release 0.1.0 only named its model, and later weights have the same names.
+_RELEASED = {"space": "036ab02b65b07a5a1992", "ground": "bffaf64346b970f60b4c"}
 
 
 def texts(table: pa.Table, names: tuple[str, ...], url: str) -> list[str | None] | None:
@@ -66,17 +70,53 @@ def read_named_positions(url: str) -> list[tuple[str, float, float]]:
     return list(zip(named, ra.tolist(), dec.tolist(), strict=True))
 
 
-def read_null_scores(url: str, run: Run, match_arcsec: float) -> NDArray[np.float32]:
-    """The table's own `score` column, or else the run's scores of the objects that it lists."""
-    table = read_non_lenses(url)
+def read_null_scores(
+    url: str, run: Run, match_arcsec: float
+) -> tuple[NDArray[np.float32], str | None]:
+    """The table's `score` column, or else the run's scores of its objects; and a note of doubt."""
+    table, note = read_non_lenses(url), None
     if name := find_column(table.column_names, ["score"], redact(url)):
         scores = as_floats(table[name].combine_chunks(), f"{redact(url)}: the column {name!r}")
+        if not names_the_model(table, url, run.record.model):
+            note = _compare_scores(scores, table, url, run)
     else:
-        matches = locate(run, table, match_arcsec)
-        scores = np.array(list(dict(match for match in matches if match).values()))
+        found = locate(run, table, match_arcsec).select(["id", "score"]).drop_null()
+        scores = found.group_by("id").aggregate([("score", "max")])["score_max"].to_numpy()
     if not np.isfinite(scores).any():
         raise InputError(f"{redact(url)} has no non-lens with a score, of its own or in this run.")
-    return scores[np.isfinite(scores)].astype(np.float32)
+    return scores[np.isfinite(scores)].astype(np.float32), note
+
+
+def names_the_model(table: pa.Table, url: str, model: ModelRecord) -> bool:
+    """Whether the table says that its scores are this model's. Refuses those of another."""
+    if not find_column(table.column_names, ["score"], redact(url)):
+        return False
+    weights = set(texts(table, ("model_fingerprint",), url) or ()) - {None}
+    names = {name for name in texts(table, ("model",), url) or () if name}
+    if not weights and names != {model.manifest.name} - _RELEASED.keys():
+        weights = {_RELEASED.get(name, name) for name in names}
+    if others := weights - {model.fingerprint}:
+        raise _other_model(url, f"{', '.join(sorted(names))} {others.pop()}".strip(), model)
+    return bool(weights)
+
+
+def _compare_scores(scores: NDArray[np.float64], table: pa.Table, url: str, run: Run) -> str | None:
+    """A catalog that does not name its weights must agree with the run, if it is an export."""
+    if not {"null", "fpr"} <= set(table.column_names):
+        return f"{redact(url)} does not say which weights scored it. Its rates hold only for those."
+    own = locate(run, table, SAME_PLACE_ARCSEC)["score"].to_numpy()
+    gaps = np.abs(own - scores)[np.isfinite(own + scores)]
+    if not len(gaps) or np.median(gaps) > 0.01:
+        raise _other_model(url, "an export with no model_fingerprint", run.record.model)
+    return None
+
+
+def _other_model(url: str, which: str, model: ModelRecord) -> InputError:
+    return InputError(
+        f"{redact(url)} holds scores that are not known to be of this run's model, "
+        f"{model.manifest.name} {model.fingerprint}, but of another ({which}). Score or export "
+        "its objects again with the run's model, or remove the column score to use the run's own."
+    )
 
 
 def read_non_lenses(url: str) -> pa.Table:

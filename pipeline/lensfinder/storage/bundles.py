@@ -24,9 +24,6 @@ if TYPE_CHECKING:
 
 SHIPPED = ("space", "ground")
 MANIFEST = "manifest.json"
-# Runs that these scored need them still, for their simulated null, radii and injections.
-EARLIER = {"space": ("space-0.1",), "ground": ("ground-0.1",)}
-NAMED = (*SHIPPED, *(name for names in EARLIER.values() for name in names))
 Part = Literal["committee", "regressors", "screen"]
 Arrays = Mapping[str, NDArray[Any]]
 
@@ -94,13 +91,21 @@ class Bundle:
         """The arrays of one file, or none if the bundle has no such file."""
         if name not in self.manifest.checksums:
             return {}
+        return safetensors.numpy.load(self.read(name))
+
+    def verified(self) -> Bundle:
+        for name in self.manifest.checksums:
+            self.read(name)
+        return self
+
+    def read(self, name: str) -> bytes:
         data = self.folder.read_if_present(f"{name}.safetensors")
         if data is None or checksum(data) != self.manifest.checksums[name]:
             raise InputError(
                 f"{self.folder}/{name}.safetensors is missing or does not match its checksum. "
                 "Copy the model again."
             )
-        return safetensors.numpy.load(data)
+        return data
 
     def scheme(self) -> Scheme:
         """The function that turns stamps into the committee's input."""
@@ -157,12 +162,12 @@ def shipped_folder(name: str) -> Path:
 
 def canonical(model: Location) -> str:
     """A name for `model` that means the same on another worker and from another folder."""
-    return str(model) if model in NAMED else absolute(model)
+    return str(model) if model in SHIPPED else absolute(model)
 
 
 def load_bundle(model: Location) -> Bundle:
     """Open a shipped bundle by name, or any other by its folder."""
-    folder = Folder(shipped_folder(str(model)) if model in NAMED else model)
+    folder = Folder(shipped_folder(str(model)) if model in SHIPPED else model)
     data = folder.read_if_present(MANIFEST)
     if data is None:
         raise InputError(

@@ -11,10 +11,10 @@ import pyarrow.csv
 
 from lensfinder.errors import redact
 from lensfinder.storage.files import checksum, to_parquet
-from lensfinder.storage.grades import GradeLog, with_grades
 from lensfinder.storage.rankings import (
     CANDIDATES,
     KNOWN,
+    PIECES,
     ROWS,
     THRESHOLDS,
     KnownFate,
@@ -22,6 +22,7 @@ from lensfinder.storage.rankings import (
     read_selection,
 )
 from lensfinder.storage.run_outputs import run_outputs
+from lensfinder.storage.verdicts import Verdicts
 
 if TYPE_CHECKING:
     from astropy.table import Table
@@ -50,15 +51,17 @@ COLUMNS: dict[str, tuple[str | None, str]] = {
     "known": (None, "Name of the matching known lens"),
     "grade": (None, "Consensus grade: A, B, C, or N for not a lens"),
     "grades": (None, "Each grader's grade"),
+    "model_fingerprint": (None, "Identifies the weights that gave the score"),
     "merged_into": (None, "Id of the candidate that this detection is a piece of"),
 }
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 _NUMBER = r"^[+-]?\d+(\.\d+)?$"
 
 
-def catalog(run: Run, rows: pa.Table) -> pa.Table:
-    """The public columns of ranked `rows`, with today's grades. Missing is NaN or empty text."""
-    rows = with_grades(rows, GradeLog(run.folder).verdicts())
+def catalog(run: Run, rows: pa.Table, verdicts: Verdicts) -> pa.Table:
+    """The public columns of ranked `rows`. Missing is NaN or empty text."""
+    weights = pa.repeat(run.record.model.fingerprint, len(rows))
+    rows = verdicts.added_to(rows).append_column("model_fingerprint", weights)
     rows = rows.append_column("name", iau_names(rows["ra"].to_numpy(), rows["dec"].to_numpy()))
     return without_nulls(rows.select([name for name in COLUMNS if name in rows.column_names]))
 
@@ -103,7 +106,8 @@ def provenance(run: Run, selection: Selection) -> dict[str, Any]:
         "AREADEG2": ranking.area_deg2,
         "VERSIONS": ", ".join(f"{name} {version}" for name, version in run.record.versions.items()),
     }
-    if ranking.thresholds and "merged_into" not in selection.rows.column_names:
+    all_pass = ranking.candidates or not len(selection.rows)
+    if ranking.thresholds and all_pass and "merged_into" not in selection.rows.column_names:
         cut = ranking.thresholds[0]
         meta |= {"FPR": cut.rate, "FPR_LOW": cut.rate_low, "FPR_HIGH": cut.rate_high}
         meta |= {"THRESH": cut.threshold} | ({"TOP": cut.top} if cut.top else {})
@@ -142,7 +146,8 @@ def to_csv(table: pa.Table) -> bytes:
 
 def write_selection(run: Run, selection: Selection, *, overwrite: bool = False) -> Table:
     """Make `selection` the run's ranking, and return its catalog."""
-    folder, ranking, table = run.folder, selection.ranking, catalog(run, selection.rows)
+    folder, ranking = run.folder, selection.ranking
+    table = catalog(run, selection.rows, Verdicts.read(run).with_systems(selection.pieces))
     outputs, files = run_outputs(folder, overwrite), {CANDIDATES: to_csv(table)}
     outputs.check([CANDIDATES, KNOWN])
     if ranking.known_listed:
@@ -152,8 +157,9 @@ def write_selection(run: Run, selection: Selection, *, overwrite: bool = False) 
         outputs.remove(KNOWN)
     for name, data in files.items():
         outputs.write(name, data)
-    files[ROWS] = to_parquet(selection.rows)
-    folder.write(ROWS, files[ROWS])
+    for name, rows in {ROWS: selection.rows, PIECES: selection.pieces}.items():
+        files[name] = to_parquet(rows)
+        folder.write(name, files[name])
     checksums = {name: checksum(data) for name, data in files.items()}
     ranking = ranking.model_copy(update={"checksums": checksums})
     folder.write(THRESHOLDS, ranking.model_dump_json(indent=1) + "\n")
@@ -163,4 +169,5 @@ def write_selection(run: Run, selection: Selection, *, overwrite: bool = False) 
 def read_candidates(run: Run) -> Table:
     """The catalog of the run's ranking, with today's grades."""
     selection = read_selection(run)
-    return to_astropy(catalog(run, selection.rows), provenance(run, selection))
+    verdicts = Verdicts.read(run).with_systems(selection.pieces)
+    return to_astropy(catalog(run, selection.rows, verdicts), provenance(run, selection))

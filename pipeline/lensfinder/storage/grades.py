@@ -1,21 +1,28 @@
-"""Grades: a file for each save, never changed or removed, so graders cannot collide."""
+"""Grades: a file for each save, never changed or removed, so graders cannot collide.
+
+A grade belongs to a place. Ids change with the catalog and the astrometry, and places do not.
+"""
 
 from __future__ import annotations
 
+import math
 import os
 import time
 import uuid
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeVar
 
 import pyarrow as pa
-import pyarrow.compute as pc
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic import Field, StringConstraints, TypeAdapter, ValidationError
 
 from lensfinder.errors import DamagedRunError
-from lensfinder.storage.files import Folder
+from lensfinder.records import Record
+from lensfinder.storage.crossmatch import id_positions
+from lensfinder.storage.files import Folder, from_parquet
+from lensfinder.storage.rankings import ROWS
 
 if TYPE_CHECKING:
     from lensfinder.storage.run import Run
@@ -24,32 +31,54 @@ FOLDER = "grades"
 LONGEST_NAME = 200
 Letter = Literal["A", "B", "C", "N"]
 LETTERS: tuple[Letter, ...] = ("A", "B", "C", "N")
-IS_LENS = {"A": True, "B": True, "C": None, "N": False}
-Verdicts = dict[str, dict[str, Letter]]
-"""Object id, then grader, then that grader's standing grade."""
+Stored = TypeVar("Stored")
 
 
-class Grade(BaseModel):
-    """One act of one grader. A `grade` of None undoes that grader's last grade of the object."""
+class Place(Record):
+    """A position on the sky or, without a WCS, a pixel of a tile. With neither, it is nowhere."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", str_strip_whitespace=True)
+    ra: float | None = None
+    dec: float | None = None
+    tile: str | None = None
+    x: float | None = None
+    y: float | None = None
+
+    @classmethod
+    def of(cls, row: Mapping[str, Any]) -> Self:
+        on_sky = row["ra"] is not None and math.isfinite(row["ra"])
+        return cls(**{key: row[key] for key in (("ra", "dec") if on_sky else ("tile", "x", "y"))})
+
+
+class Grade(Record):
+    """One act of one grader. A `grade` of None undoes that grader's last grade of the place."""
 
     id: str
-    grader: str = Field(min_length=1, max_length=LONGEST_NAME)
+    """The object's id at the time."""
+    place: Place | None = None
+    """Release 0.1.0 stored none; `GradeLog` supplies it."""
+    grader: Annotated[
+        str, StringConstraints(strip_whitespace=True, min_length=1, max_length=LONGEST_NAME)
+    ]
     grade: Letter | None
     time: datetime = Field(default_factory=lambda: datetime.now(UTC))
 
 
 _SAVE = TypeAdapter(list[Grade])
+_PLACES = TypeAdapter(dict[str, dict[str, Place]])
+"""By the name of a save that has no places, and then by id."""
 
 
 def record_grades(run_folder: Folder, grades: Sequence[Grade]) -> None:
     """Add `grades`, all or none. They are on the disk, not just in its cache, on return."""
-    folder = run_folder / FOLDER
     # Names give the order of saves, even where one machine's clock is behind another's.
-    last = max((int(name.partition("-")[0]) for name in _saves(folder)), default=0)
-    name = f"{max(time.time_ns(), last + 1):020d}-{uuid.uuid4().hex[:8]}.json"
-    folder.write(name, _SAVE.dump_json(list(grades), indent=1) + b"\n")
+    last = max((int(name[:20]) for name in _saves(run_folder / FOLDER)), default=0)
+    data = _SAVE.dump_json(list(grades), indent=1)
+    _add_file(run_folder, f"{max(time.time_ns(), last + 1):020d}", data)
+
+
+def _add_file(run_folder: Folder, prefix: str, data: bytes) -> None:
+    folder, name = run_folder / FOLDER, f"{prefix}-{uuid.uuid4().hex[:8]}.json"
+    folder.write(name, data + b"\n")
     if folder.is_local and os.name == "posix":
         for path in (f"{folder.path}/{name}", folder.path, run_folder.path):
             descriptor = os.open(path, os.O_RDONLY)
@@ -62,34 +91,56 @@ def record_grades(run_folder: Folder, grades: Sequence[Grade]) -> None:
 class GradeLog:
     """Reads a run's grades. Asked again, it fetches only the saves that are new."""
 
-    def __init__(self, run_folder: Folder) -> None:
-        self._folder = run_folder / FOLDER
+    def __init__(self, run: Run) -> None:
+        self._run, self._folder = run, run.folder / FOLDER
         self._read: dict[str, list[Grade]] = {}
+        self._unsaved: dict[str, dict[str, Place]] = {}
+
+    def acts(self) -> list[Grade]:
+        """Every grade and undo, oldest first, each with its place."""
+        new = {n: self._load(n, _SAVE) for n in _saves(self._folder) if n not in self._read}
+        placeless = {n: {act.id for act in acts if not act.place} for n, acts in new.items()}
+        places = self._places({name: ids for name, ids in placeless.items() if ids})
+        for name, acts in new.items():
+            self._read[name] = [
+                act if act.place else act.model_copy(update={"place": places[name][act.id]})
+                for act in acts
+            ]
+        return [grade for name in sorted(self._read) for grade in self._read[name]]
 
     def standing(self) -> list[Grade]:
         """The grades that were not undone, oldest first."""
-        for name in set(_saves(self._folder)) - set(self._read):
-            self._read[name] = self._load(name)
-        acts = [grade for name in sorted(self._read) for grade in self._read[name]]
-        stacks: dict[tuple[str, str], list[int]] = defaultdict(list)
+        acts = self.acts()
+        stacks: dict[object, list[int]] = defaultdict(list)
         for index, act in enumerate(acts):
-            stack = stacks[act.id, act.grader]
+            stack = stacks[act.id, act.place, act.grader]
             if act.grade:
                 stack.append(index)
             elif stack:
                 stack.pop()
         return [acts[index] for index in sorted(i for stack in stacks.values() for i in stack)]
 
-    def verdicts(self) -> Verdicts:
-        verdicts: Verdicts = {}
-        for act in self.standing():
-            assert act.grade
-            verdicts.setdefault(act.id, {})[act.grader] = act.grade
-        return verdicts
+    def migrate(self) -> None:
+        """Store the places of grades that have none, while their ids still mean the same."""
+        self.acts()
+        if self._unsaved:
+            data = _PLACES.dump_json(self._unsaved, indent=1, exclude_defaults=True)
+            _add_file(self._run.folder, "places", data)
+            self._unsaved = {}
 
-    def _load(self, name: str) -> list[Grade]:
+    def _places(self, saves: dict[str, set[str]]) -> dict[str, dict[str, Place]]:
+        stored: dict[str, dict[str, Place]] = {}
+        for name in self._folder.names() if saves else ():
+            if name.startswith("places-") and name.endswith(".json"):
+                stored |= self._load(name, _PLACES)
+        if rest := {name: ids for name, ids in saves.items() if name not in stored}:
+            found = _places_of_ids(self._run, set().union(*rest.values()))
+            self._unsaved |= {name: {key: found[key] for key in ids} for name, ids in rest.items()}
+        return self._unsaved | stored
+
+    def _load(self, name: str, content: TypeAdapter[Stored]) -> Stored:
         try:
-            return _SAVE.validate_json(self._folder.read(name))
+            return content.validate_json(self._folder.read(name))
         except ValidationError as error:
             raise DamagedRunError(
                 f"{self._folder}/{name} no longer holds grades. Restore it from a copy, or move "
@@ -101,44 +152,33 @@ def _saves(folder: Folder) -> list[str]:
     return [name for name in folder.names() if name[:20].isdigit() and name.endswith(".json")]
 
 
-def consensus(letters: Iterable[Letter]) -> Letter:
-    """The mean grade. A mean halfway between two grades takes the more doubtful."""
-    steps = [LETTERS.index(letter) for letter in letters]
-    return LETTERS[int(sum(steps) / len(steps) + 0.5)]
+def _places_of_ids(run: Run, ids: set[str]) -> dict[str, Place]:
+    found: dict[str, Place] = {}
+    for table in _tables_of_objects(run):
+        for row in table.filter(id_positions(table["id"], list(ids)).is_valid()).to_pylist():
+            found.setdefault(str(row["id"]), Place.of(row))
+        if len(found) == len(ids):
+            break
+    return {key: found.get(key) or _spelled_place(key) for key in ids}
 
 
-def graded_lenses(verdicts: Verdicts) -> list[str]:
-    """The ids whose consensus is A or B."""
-    return sorted(key for key, by in verdicts.items() if IS_LENS[consensus(by.values())])
+def _tables_of_objects(run: Run) -> Iterator[pa.Table]:
+    """What graders were last shown, then the tiles' objects. The search may be unfinished."""
+    columns = ["id", *Place.model_fields]
+    with suppress(FileNotFoundError, pa.ArrowInvalid):
+        yield from_parquet(run.folder.read(ROWS), columns)
+    tiles = {unit: tile.name for tile in run.tile_records() for unit in tile.units}
+    # Units of tiles that the latest command left out come last.
+    for name in [*tiles, *sorted({*(run.folder / "units").names()} - {*tiles})]:
+        unit = run.unit(name)
+        with suppress(DamagedRunError):
+            table = unit.read_table(unit.required_receipt(), "objects", columns)
+            tile = pa.repeat(pa.scalar(tiles.get(name), pa.string()), len(table))
+            yield table.append_column("tile", tile)
 
 
-def id_positions(ids: pa.ChunkedArray, wanted: Sequence[str]) -> pa.ChunkedArray:
-    """Where each of a run's `ids`, integers or text, is in `wanted`; null if it is not there."""
-    if not wanted:
-        return pa.chunked_array([pa.nulls(len(ids), pa.int32())])
-    return pc.index_in(ids.cast(pa.string()), pa.array(wanted, pa.string()))
-
-
-def with_grades(table: pa.Table, verdicts: Mapping[str, Mapping[str, Letter]]) -> pa.Table:
-    """`table` with the consensus `grade` and each grader's in `grades`, null where ungraded."""
-    where = id_positions(table["id"], list(verdicts))
-    columns = {
-        "grade": [consensus(by.values()) for by in verdicts.values()],
-        "grades": [
-            "; ".join(f"{by[who]} ({who})" for who in sorted(by)) for by in verdicts.values()
-        ],
-    }
-    for name, values in columns.items():
-        table = table.append_column(name, pa.array(values, pa.string()).take(where))
-    return table
-
-
-def graded_objects(run: Run) -> pa.Table:
-    """The scored objects that have a grade, with `is_lens`: true for A and B, null for C."""
-    verdicts = GradeLog(run.folder).verdicts()
-    ids = list(verdicts)
-    parts = [part.filter(id_positions(part["id"], ids).is_valid()) for part in run.scored()]
-    table = pa.concat_tables(parts) if parts else pa.table({"id": pa.array([], pa.int64())})
-    table = with_grades(table, verdicts)
-    labels = [IS_LENS[letter] for letter in table["grade"].to_pylist()]
-    return table.append_column("is_lens", pa.array(labels, pa.bool_()))
+def _spelled_place(identifier: str) -> Place:
+    """The id that release 0.1.0 gave a detection spells its position, to 0.0001 degrees."""
+    ra, dec = divmod(int(identifier), 10**7) if identifier.isdecimal() else (0, 0)
+    spelled = 0 < ra < 3_600_000 and dec <= 1_800_000
+    return Place(ra=ra / 1e4, dec=dec / 1e4 - 90) if spelled else Place()

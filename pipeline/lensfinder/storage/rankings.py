@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import numbers
-import os
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 import pyarrow as pa
-from pydantic import Field, ValidationError, field_validator
+from pydantic import Field, ValidationError
 
 from lensfinder.errors import InputError
-from lensfinder.records import Options, Record
+from lensfinder.records import Record
 from lensfinder.storage.files import checksum, fingerprint, from_parquet
+from lensfinder.storage.options import RankSettings
 
 if TYPE_CHECKING:
     from lensfinder.storage.run import Run
@@ -20,31 +19,9 @@ if TYPE_CHECKING:
 THRESHOLDS = "thresholds.json"
 CANDIDATES = "candidates.csv"
 ROWS = "ranking/candidates.parquet"
+PIECES = "ranking/pieces.parquet"
+PIECE = pa.schema({"id": pa.string(), "merged_into": pa.string(), "system_score": pa.float32()})
 KNOWN = "ranking/known_lenses.csv"
-
-
-class RankSettings(Options):
-    """What to select. Whatever is None has its default: see `lensfinder rank --help`."""
-
-    fpr: tuple[Annotated[float, Field(gt=0, lt=1)], ...] | None = None
-    null: str | None = None
-    top: int | None = Field(default=None, ge=1)
-    known: str | None = None
-    match_arcsec: float = Field(default=2.0, gt=0, le=60)
-
-    @field_validator("fpr", mode="before")
-    @classmethod
-    def _split(cls, rates: Any) -> Any:
-        if rates is None:
-            return None
-        given = [rates] if isinstance(rates, str | numbers.Real) else rates
-        return [part for rate in given for part in str(rate).replace(",", " ").split()] or None
-
-    @field_validator("null", "known", mode="before")
-    @classmethod
-    def _path(cls, location: Any) -> Any:
-        location = getattr(getattr(location, "folder", None), "url", location)
-        return os.fspath(location) if isinstance(location, os.PathLike) else location
 
 
 class NullRecord(Record):
@@ -61,6 +38,8 @@ class Threshold(Record):
     top: int | None = None
     """The inspection budget, where that and not a rate set this threshold."""
     threshold: float
+    threshold_text: str | None = None
+    """In as few digits as select the same objects."""
     null_size: int
     null_passing: int
     rate_low: float
@@ -70,6 +49,10 @@ class Threshold(Record):
     expected_false_low: float
     expected_false_high: float
     expected_false_per_deg2: float | None
+
+    @property
+    def printed(self) -> str:
+        return self.threshold_text or repr(self.threshold)
 
 
 class KnownFate(Record):
@@ -117,6 +100,7 @@ class Ranking(Record):
     thresholds: list[Threshold]
     notes: list[str]
     candidates: int
+    """0 where nothing passes and the best objects are listed regardless."""
     scored: int
     area_deg2: float
     settings: RankSettings
@@ -131,11 +115,12 @@ class Ranking(Record):
 
     def summary(self) -> list[str]:
         """Lines for a terminal."""
-        lines = [f"Null: {self.null.label}, {self.null.size:,} objects."]
+        lines = [f"Options: {flags}"] if (flags := self.settings.flags()) else []
+        lines += [f"Null: {self.null.label}, {self.null.size:,} objects."]
         for row in self.thresholds:
             name = f"top {row.top:,}" if row.top else f"rate {row.rate:g}"
             lines.append(
-                f"  {name}: score >= {row.threshold:.3f}, {row.candidates:,} candidates, "
+                f"  {name}: score >= {row.printed}, {row.candidates:,} candidates, "
                 f"{'up to' if self.null.kind == 'survey' else 'about'} {row.expected_false:,.1f} "
                 f"false (95% interval on the rate: {row.rate_low:.2g} to {row.rate_high:.2g})"
             )
@@ -154,6 +139,8 @@ class Selection:
 
     ranking: Ranking
     rows: pa.Table
+    pieces: pa.Table
+    """The detections that were merged into a system, listed or not: see `PIECE`."""
 
 
 def scores_fingerprint(run: Run) -> str:
@@ -173,14 +160,22 @@ def stored_ranking(run: Run) -> Ranking | None:
         return None
 
 
+def current_ranking(run: Run) -> Ranking | None:
+    ranking = stored_ranking(run)
+    return ranking if ranking and ranking.scores_fingerprint == scores_fingerprint(run) else None
+
+
 def read_selection(run: Run) -> Selection:
     """The ranking of the run's present scores."""
     current, ranking = scores_fingerprint(run), stored_ranking(run)
-    data = run.folder.read_if_present(ROWS)
-    if ranking is None or data is None or checksum(data) != ranking.checksums.get(ROWS):
+    sums = ranking.checksums if ranking else {}
+    # Release 0.1.0 stored no pieces.
+    files = {n: run.folder.read_if_present(n) or b"" for n in (ROWS, *sums.keys() & {PIECES})}
+    if ranking is None or any(checksum(data) != sums.get(name) for name, data in files.items()):
         fault = "has no intact ranking"
     elif ranking.scores_fingerprint != current:
         fault = "has new scores since it was last ranked"
     else:
-        return Selection(ranking, from_parquet(data))
+        pieces = from_parquet(files[PIECES]) if PIECES in files else PIECE.empty_table()
+        return Selection(ranking, from_parquet(files[ROWS]), pieces)
     raise InputError(f"{run.folder} {fault}. Run `lensfinder rank {run.folder}` first.")

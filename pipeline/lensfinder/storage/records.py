@@ -11,7 +11,7 @@ FORMAT_VERSION: Literal[1] = 1
 
 class ModelRecord(Record):
     location: str
-    """What `load_bundle` takes: a shipped name or a folder."""
+    """Where the run took it from: a shipped name or a folder."""
     fingerprint: str
     manifest: Manifest
 

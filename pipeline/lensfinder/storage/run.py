@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -11,8 +11,9 @@ import pyarrow as pa
 from pydantic import ValidationError
 
 from lensfinder.errors import DamagedRunError, InputError
-from lensfinder.storage.bundles import EARLIER, Bundle, load_bundle
+from lensfinder.storage.bundles import Bundle, Part
 from lensfinder.storage.files import Folder, Location, fingerprint
+from lensfinder.storage.model_copies import find_model, model_is_gone
 from lensfinder.storage.records import RUN_RECORD, GroupRecord, RunRecord, TileRecord
 from lensfinder.storage.units import FAILURE, Receipt, UnitFolder
 
@@ -90,17 +91,12 @@ class Run:
 
     def bundle(self) -> Bundle:
         """The model that scored this run."""
-        return load_bundle(self.model_location())
+        if (bundle := self.find_bundle()) is None:
+            raise InputError(model_is_gone(self.folder, self.record.model))
+        return bundle
 
-    def model_location(self) -> str:
-        model = self.record.model
-        for location in (model.location, *EARLIER.get(model.location, ())):
-            if load_bundle(location).fingerprint() == model.fingerprint:
-                return location
-        raise InputError(
-            f"The model {model.location} has changed since {self.folder} was scored. "
-            "Run the search again; it reuses the stamps."
-        )
+    def find_bundle(self, part: Part = "committee") -> Bundle | None:
+        return find_model(self.folder, self.record.model, part)
 
     def unit(self, name: str) -> UnitFolder:
         return UnitFolder(self.folder / f"units/{name}")
@@ -130,10 +126,12 @@ class Run:
         failure = unit.folder.read_if_present(FAILURE)
         return UnitState(name, receipt, scored=False, error=failure.decode() if failure else None)
 
-    def objects(self, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
+    def objects(
+        self, columns: Sequence[str] | None = None, *, only: Callable[[Receipt], bool] = bool
+    ) -> Iterator[pa.Table]:
         """Every object once, scored or dropped, a unit at a time: `id` and `COLUMN_TYPES`."""
         wanted = list(columns or ["id", *COLUMN_TYPES])
-        for tile, name, receipt in self.finished_units():
+        for tile, name, receipt in (unit for unit in self.finished_units() if only(unit[2])):
             table = self.unit(name).objects(receipt, wanted)
             constants = {"tile": tile, "unit": name}
             yield pa.table({c: _column(table, c, constants.get(c)) for c in wanted})

@@ -18,7 +18,7 @@ from lensfinder.execution.clusters import open_runner
 from lensfinder.execution.runners import stop_if_abandoned
 from lensfinder.execution.settings import SearchSettings
 from lensfinder.execution.stages import open_search
-from lensfinder.storage.rankings import RankSettings
+from lensfinder.storage.options import RankSettings
 from tests import disturbances
 from tests.services import (
     HOST,

@@ -1,5 +1,3 @@
-import json
-
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -103,15 +101,8 @@ def test_a_budget_is_audited_and_says_when_it_reaches_past_the_screen(search):
     assert f"stopped the last {stopped} candidates" in stored_ranking(run).notes[-1]
 
 
-def test_a_run_scored_by_an_earlier_shipped_model_keeps_that_model(tmp_path):
-    write_tiles(tmp_path / "tiles", columns=((0, 300),))
-    lensfinder.search(tmp_path / "tiles", tmp_path / "run", model="ground-0.1", top=1)
-    path = tmp_path / "run/run.json"
-    record = json.loads(path.read_text())
-    record["model"]["location"] = "ground"
-    del record["screened"], record["model"]["manifest"]["screen"]
-    path.write_text(json.dumps(record))
-    candidates = lensfinder.rank(tmp_path / "run", top=4, null="simulated")
-    assert np.isfinite(candidates["theta_e_arcsec"]).all()
-    null = stored_ranking(lensfinder.Run.open(tmp_path / "run")).null
-    assert null.size == len(load_bundle("ground-0.1").null_scores(["r"]))
+def test_a_looser_rate_from_rank_does_not_make_a_resume_score_again(search, tmp_path):
+    lensfinder.rank(search(), fpr=0.3)
+    scores = written_at(tmp_path / "run", "units/*/scores.parquet")
+    assert stored_ranking(search(fpr=None)).thresholds[0].rate == 0.3
+    assert written_at(tmp_path / "run", "units/*/scores.parquet") == scores

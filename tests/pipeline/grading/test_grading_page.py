@@ -8,7 +8,8 @@ from lensfinder.errors import DamagedRunError, InputError
 from lensfinder.grading import session
 from lensfinder.grading.server import GradingServer
 from lensfinder.operations.rank import rank
-from lensfinder.storage.grades import Grade, GradeLog, consensus, graded_objects, record_grades
+from lensfinder.storage.grades import Grade, record_grades
+from lensfinder.storage.verdicts import consensus, graded_objects
 from tests.browser import open_page
 from tests.scored_runs import FIRST_ID, give_radii, make_run, objects
 
@@ -37,54 +38,144 @@ def wait_for(page, selector, text):
     page.locator(selector, has_text=text).wait_for()
 
 
-def test_two_graders_work_from_the_keyboard(run, server):
-    with open_page() as page:
-        page.goto(server.url)
-        wait_for(page, "#title", "Rank 1")
-        assert page.locator("#members li").all_inner_texts() == ["8.50", "9.00", "9.50"]
-        assert {IDS[0], MARKUP} < set(page.locator("dd").all_inner_texts())
-        ring, image = (page.locator(x).first.bounding_box() for x in (".ring", "#image"))
-        assert ring["width"] / image["width"] == pytest.approx(3.6 / 20.2, abs=0.005)
-
-        pictures = []
-        for key in "vvs":
-            with page.expect_response(
-                lambda reply: (
-                    "index=0" in reply.url and reply.url[-1] == "0" and "colour" not in reply.url
-                )
-            ) as seen:
-                page.keyboard.press(key)
-            pictures.append(seen.value.body())
-        assert len(set(pictures)) == 3
-
-        page.keyboard.type("abcnu")
-        wait_for(page, "#message", "Undone")
-        assert page.inner_text("#title") == "Rank 4"
-        expected = {key: {"first": letter} for key, letter in zip(IDS, "ABC", strict=False)}
-        assert GradeLog(run.folder).verdicts() == expected
-
-        page.fill("#grader", "")
-        page.keyboard.type("banana\n")
-        wait_for(page, "#title", "Rank 1")
-        page.keyboard.press("n")
-        wait_for(page, "#title", "Rank 2")
-        page.reload()
-        wait_for(page, "#progress", "1 of 5 graded")
-    expected[IDS[0]]["banana"] = "N"
-    assert GradeLog(run.folder).verdicts() == expected
+def saved(run):
+    return [grades for grades in run.candidates()["grades"] if grades]
 
 
-def test_the_page_stays_put_when_a_grade_cannot_be_saved(run, server, monkeypatch):
+@pytest.fixture(scope="module")
+def laptop():
+    with open_page(viewport={"width": 1536, "height": 730}) as page:
+        page.set_default_timeout(10_000)
+        yield page
+
+
+@pytest.fixture
+def page(laptop, server):
+    laptop.goto(server.url)
+    wait_for(laptop, "#title", "Rank 1")
+    laptop.wait_for_function("() => [...document.images].every((image) => image.naturalWidth)")
+    yield laptop
+    laptop.goto("about:blank")
+
+
+@pytest.fixture
+def hold(server, monkeypatch):
+    """Delays the replies of one of the session's methods until the event that it gives is set."""
+    gate = threading.Event()
+
+    def delay(name):
+        method = getattr(server.session, name)
+        monkeypatch.setattr(server.session, name, lambda *a, **k: gate.wait(10) and method(*a, **k))
+        return gate
+
+    yield delay
+    gate.set()
+
+
+def assert_on_screen(page, selector):
+    box, window = page.locator(selector).bounding_box(), page.viewport_size
+    assert 0 <= box["y"] < box["y"] + box["height"] <= window["height"]
+
+
+def test_two_graders_work_from_the_keyboard(run, page):
+    assert page.locator("#members li").all_inner_texts() == ["8.50", "9.00", "9.50"]
+    assert {IDS[0], MARKUP} < set(page.locator("dd").all_inner_texts())
+    ring, image = (page.locator(x).first.bounding_box() for x in (".ring", "#image"))
+    assert ring["width"] / image["width"] == pytest.approx(3.6 / 20.2, abs=0.005)
+
+    pictures = []
+    for key in "vvs":
+        with page.expect_response(
+            lambda reply: "index=0" in reply.url and reply.url[-1] == "0"
+        ) as seen:
+            page.keyboard.press(key)
+        pictures.append(seen.value.body())
+    assert len(set(pictures)) == 3
+
+    for key, rank_shown in zip("abcnu", "23454", strict=True):
+        page.keyboard.press(key)
+        wait_for(page, "#title", f"Rank {rank_shown}")
+    assert saved(run) == ["A (first)", "B (first)", "C (first)"]
+
+    page.fill("#grader", "")
+    page.keyboard.type("banana\n")
+    wait_for(page, "#title", "Rank 1")
+    page.keyboard.press("n")
+    wait_for(page, "#title", "Rank 2")
+    page.reload()
+    wait_for(page, "#progress", "1 of 5 graded")
+    assert saved(run) == ["N (banana); A (first)", "B (first)", "C (first)"]
+
+
+@pytest.mark.parametrize("slow", ["grade", "candidate", "picture"])
+def test_keys_pressed_before_the_next_pictures_are_refused(run, page, hold, slow):
+    gate = hold(slow)
+    page.keyboard.type("abnu", delay=50)
+    wait_for(page, "#message.error", "ignored")
+    assert page.inner_text("#title") == "Rank 1"
+    gate.set()
+    wait_for(page, "#title", "Rank 2")
+    assert "Saved A for rank 1. A press was ignored" in page.inner_text("#message.error")
+    assert saved(run) == ["A (first)"]
+
+
+def test_a_double_click_grades_one_candidate_however_quick_the_save(run, page):
+    page.click("[data-grade=B]")
+    wait_for(page, "#title", "Rank 2")
+    page.mouse.down(click_count=2)
+    page.mouse.up(click_count=2)
+    wait_for(page, "#message.error", "double click")
+    assert saved(run) == ["B (first)"]
+
+
+@pytest.mark.parametrize("key", ["Enter", "c"])
+def test_a_held_key_grades_one_candidate(run, page, key):
+    page.focus("[data-grade=C]")
+    page.keyboard.down(key)
+    wait_for(page, "#title", "Rank 2")
+    page.keyboard.down(key)
+    page.keyboard.up(key)
+    wait_for(page, "#message.error", "held down")
+    assert saved(run) == ["C (first)"]
+
+
+def test_a_click_that_ends_the_typing_of_a_name_grades_nothing(run, page):
+    page.keyboard.press("a")
+    wait_for(page, "#title", "Rank 2")
+    page.fill("#grader", "second")
+    page.hover("[data-grade=N]")
+    page.mouse.down()
+    wait_for(page, "#title", "Rank 1")
+    page.mouse.up()
+    wait_for(page, "#message.error", "ignored")
+    page.click("[data-grade=B]")
+    wait_for(page, "#title", "Rank 2")
+    assert saved(run) == ["A (first); B (second)"]
+
+
+def test_a_failed_save_is_in_sight_and_the_page_stays_put(run, page, monkeypatch):
     def full_disk(*_):
         raise OSError("No space left on device")
 
     monkeypatch.setattr(session, "record_grades", full_disk)
-    with open_page() as page:
-        page.goto(server.url)
-        wait_for(page, "#title", "Rank 1")
-        page.keyboard.press("a")
-        wait_for(page, "#message.error", "No space left")
-        assert page.inner_text("#title") == "Rank 1"
+    page.keyboard.press("a")
+    wait_for(page, "#message.error", "No space left")
+    assert page.inner_text("#title") == "Rank 1"
+    for selector in ("#message", "#image", "#residual", "#undo"):
+        assert_on_screen(page, selector)
+
+
+def test_pictures_of_a_later_search_are_not_graded_as_the_earlier_candidates(run, page, tmp_path):
+    page.keyboard.press("a")
+    wait_for(page, "#title", "Rank 2")
+    make_run(tmp_path / "run", [objects(16)], stamps=True)
+    for shown in ("Rank 3", "Rank 4"):
+        page.keyboard.press("ArrowRight")
+        wait_for(page, "#title", shown)
+    page.keyboard.press("n")
+    wait_for(page, "#message.error", "without its pictures")
+    assert "searched again" in page.inner_text("#scale")
+    assert len((run.folder / "grades").names()) == 1
 
 
 @pytest.mark.parametrize(
@@ -96,6 +187,7 @@ def test_the_page_stays_put_when_a_grade_cannot_be_saved(run, server, monkeypatc
         ({"Origin": "http://elsewhere.invalid", "Host": "elsewhere.invalid"}, {}, 403),
         ({"Content-Type": "text/plain"}, {}, 403),
         ({}, {"id": "7"}, 400),
+        ({}, {"place": {"ra": 1, "dec": 2}}, 400),
         ({}, {"grade": "Z"}, 400),
         ({}, {"grader": " "}, 400),
     ],
@@ -108,7 +200,7 @@ def test_only_sound_grades_from_the_page_itself_are_saved(run, server, headers, 
     connection.request("POST", "/grade", json.dumps(body), own | headers)
     assert connection.getresponse().status == status
     connection.close()
-    assert len(GradeLog(run.folder).standing()) == (status == 200)
+    assert len(saved(run)) == (status == 200)
 
 
 def test_a_port_in_use_is_a_clear_error(server):
@@ -120,7 +212,7 @@ def test_undo_restores_the_earlier_grade_and_erases_no_file(run):
     for letter in ("A", "N", None):
         record_grades(run.folder, [Grade(id=IDS[1], grader="first", grade=letter)])
     rank(run)
-    assert len((run.folder / "grades").names()) == 3
+    assert sum(name[0].isdigit() for name in (run.folder / "grades").names()) == 3
     rows = graded_objects(run).select(["id", "grade", "is_lens"]).to_pylist()
     assert rows == [{"id": FIRST_ID + 1, "grade": "A", "is_lens": True}]
 

@@ -8,12 +8,10 @@ from lensfinder.errors import InputError
 from lensfinder.operations.rank import rank
 from lensfinder.operations.report import report
 from lensfinder.reports.completeness import write_completeness
-from lensfinder.reports.figures import figures
 from lensfinder.reports.pictures import picture
 from lensfinder.reports.subtraction import subtract_central_galaxy
 from lensfinder.storage.grades import Grade, record_grades
 from lensfinder.storage.injections import read_injections, write_injections
-from lensfinder.storage.rankings import read_selection
 from lensfinder.storage.run_outputs import run_outputs
 from tests.browser import open_page
 from tests.scored_runs import give_radii, make_run, objects, ringed_galaxy
@@ -24,7 +22,8 @@ MARKUP = "<img src=x onerror=document.title='run'>"
 def ranked_figures(path, tiles, **options):
     run = make_run(path / "run", tiles)
     rank(run, **options)
-    return figures(run, read_selection(run), 1e-3)
+    report(run, gallery=0)
+    return json.loads(run.folder.read("report.json"))
 
 
 def inject(run):

@@ -8,7 +8,8 @@ from lensfinder.operations.export import export
 from lensfinder.operations.grade import grade
 from lensfinder.operations.rank import rank
 from lensfinder.selection.nulls import check_inputs
-from lensfinder.storage.rankings import RankSettings, stored_ranking
+from lensfinder.storage.options import RankSettings
+from lensfinder.storage.rankings import stored_ranking
 from tests.scored_runs import FIRST_ID, make_run, objects
 
 TILE = objects(1003, dropped=[None, None, "masked"] + [None] * 1000)
@@ -88,9 +89,9 @@ def test_an_unusable_table_is_named_with_its_fault(run, table, option, lines, me
 
 
 @pytest.mark.parametrize("option", ["known", "null"])
-def test_a_missing_table_is_found_out_before_any_work(tmp_path, option):
+def test_a_missing_table_is_found_out_before_any_work(run, tmp_path, option):
     with pytest.raises(InputError, match=r"absent\.csv"):
-        check_inputs(RankSettings(**{option: tmp_path / "absent.csv"}))
+        check_inputs(RankSettings(**{option: tmp_path / "absent.csv"}), run.record)
 
 
 def test_grades_are_imported_by_id_or_position_and_only_once(run, table):

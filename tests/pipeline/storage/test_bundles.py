@@ -3,14 +3,14 @@ import json
 import pytest
 
 import lensfinder
-from lensfinder.storage.bundles import NAMED, SHIPPED, load_bundle, shipped_folder
+from lensfinder.storage.bundles import SHIPPED, load_bundle, shipped_folder
 from tests.searching import untrained_model
 
 
 def test_shipped_bundles_load_and_stay_small():
     assert list(lensfinder.models()["name"]) == list(SHIPPED)
-    assert all(len(load_bundle(name).networks()) == 5 for name in NAMED)
-    files = [file for name in NAMED for file in shipped_folder(name).iterdir()]
+    assert all(len(load_bundle(name).networks()) == 5 for name in SHIPPED)
+    files = [file for name in SHIPPED for file in shipped_folder(name).iterdir()]
     assert sum(file.stat().st_size for file in files) < 20e6
 
 

@@ -9,7 +9,7 @@ from lensfinder.execution.settings import SearchSettings
 from lensfinder.execution.stages import open_search
 from lensfinder.storage import lock
 from lensfinder.storage.files import Folder
-from lensfinder.storage.rankings import RankSettings
+from lensfinder.storage.options import RankSettings
 from tests import disturbances
 from tests.services import PATIENCE_S, started, wait_until
 

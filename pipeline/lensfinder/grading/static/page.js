@@ -2,9 +2,12 @@ const $ = (id) => document.getElementById(id);
 const element = (tag, text) => Object.assign(document.createElement(tag), { textContent: text });
 
 let session; // the grader, the progress and where to go next, as the server last told it
-let candidate;
-let queue = Promise.resolve();
-let failures = 0;
+let candidate; // the one on screen
+let shownAt = Infinity; // since when, and Infinity while it is being replaced
+let pressedAt = null; // when the key or button went down, which may be long before its click
+let underWay = Promise.resolve();
+let outcome = { text: "", failed: false };
+let refusal = "";
 
 async function ask(path, body) {
   const post = { method: "POST", headers: { "Content-Type": "application/json" } };
@@ -13,21 +16,43 @@ async function ask(path, body) {
   return response.json();
 }
 
-function say(text, isError = false) {
-  $("message").textContent = text;
-  $("message").classList.toggle("error", isError);
+function say(text = outcome.text, failed = outcome.failed) {
+  outcome = { text, failed };
+  $("message").textContent = `${text} ${refusal}`.trim();
+  $("message").classList.toggle("error", failed || Boolean(refusal));
 }
 
-// Acts run one at a time, in the order of the keys. Keys typed ahead of a failure are dropped:
-// they were meant for candidates that never came up.
-function enqueue(act) {
-  const failuresBefore = failures;
-  queue = queue
-    .then(() => failures === failuresBefore && act())
-    .catch((error) => {
-      failures += 1;
-      say(`That did not go through: ${error.message}`, true);
-    });
+function refuse(why) {
+  refusal = `A press was ignored: ${why}`;
+  say();
+}
+
+// Nothing is taken from the start of an act until the next pictures are up.
+function begin(act) {
+  shownAt = Infinity;
+  $("views").ariaBusy = true;
+  const own = (underWay = underWay
+    .then(act)
+    .catch((error) => say(`${outcome.text} That did not go through: ${error.message}`, true))
+    .then(() => {
+      if (own !== underWay) return;
+      shownAt = performance.now();
+      $("views").ariaBusy = false;
+    }));
+}
+
+// A press never waits its turn, since it would then land on a candidate that nobody has seen.
+function press(act, event) {
+  // A screen reader clicks with no key or pointer.
+  const at = pressedAt ?? event.timeStamp;
+  pressedAt = null;
+  if (at < shownAt) return refuse("it came before the pictures did.");
+  if (!candidate) return refuse("there is no candidate. Reload the page.");
+  if (event.detail > 1 && act !== back && act !== skip) return refuse("it was a double click.");
+  if ($("grader").value !== session.grader) return refuse("the new name is not in use yet.");
+  refusal = "";
+  say("", false);
+  begin(act);
 }
 
 function offer(select, values) {
@@ -41,10 +66,14 @@ function pictureUrl(index, subtract) {
   return `picture?${new URLSearchParams(query)}`;
 }
 
-function draw() {
+const images = () => [$("image"), $("residual")];
+
+function redraw() {
+  if (candidate) images().forEach((image, less) => (image.src = pictureUrl(candidate.index, less)));
+}
+
+function frame() {
   if (!candidate) return;
-  $("image").src = pictureUrl(candidate.index, 0);
-  $("residual").src = pictureUrl(candidate.index, 1);
   const zoom = $("zoom").checked ? 2 : 1;
   const width = candidate.width_arcsec / zoom;
   $("views").style.setProperty("--zoom", zoom);
@@ -55,86 +84,100 @@ function draw() {
   $("scale").textContent = candidate.no_picture ?? `${width.toFixed(1)}″ across`;
 }
 
-async function show(index) {
-  candidate = await ask(`candidate?${new URLSearchParams({ index, grader: session.grader })}`);
+// The pictures load out of sight, so that they and their facts come up together.
+async function show(index, grader = session.grader) {
+  const next = await ask(`candidate?${new URLSearchParams({ index, grader })}`);
+  const loaded = images().map(({ id, alt }, less) =>
+    Object.assign(new Image(), { id, alt, src: pictureUrl(index, less) }),
+  );
+  await Promise.allSettled(loaded.map((image) => image.decode()));
+  candidate = next;
+  images().forEach((image, which) => image.replaceWith(loaded[which]));
   $("title").textContent = `Rank ${candidate.rank}`;
   $("facts").replaceChildren(
     ...Object.entries(candidate.facts).flatMap(([key, value]) => [element("dt", key), element("dd", value)]),
   );
   $("members").replaceChildren(...candidate.members.map((score) => element("li", score.toFixed(2))));
   for (const button of document.querySelectorAll("[data-grade]")) {
-    button.setAttribute("aria-pressed", button.dataset.grade === candidate.grade);
+    button.ariaPressed = button.dataset.grade === candidate.grade;
   }
   offer($("band"), candidate.bands);
-  const images = [$("image"), $("residual")];
-  for (const image of images) image.removeAttribute("src");
-  draw();
-  await Promise.allSettled(images.map((image) => image.decode()));
+  frame();
+  // The band or the stretch may have been changed while they loaded.
+  if (loaded.some((image, less) => !image.src.endsWith(pictureUrl(index, less)))) redraw();
   if (index + 1 < session.total) new Image().src = pictureUrl(index + 1, 1);
 }
 
 async function follow(reply, done) {
   session = reply;
-  $("grader").value = session.grader;
-  $("progress").textContent = `${session.graded} of ${session.total} graded`;
-  Object.assign($("bar"), { max: session.total, value: session.graded });
+  outcome.text = session.graded === session.total ? `${done} Every candidate has your grade.` : done;
   offer($("stretch"), session.stretches);
-  await show(session.index);
-  say(session.graded === session.total ? `${done} Every candidate has your grade.` : done);
+  try {
+    await show(session.index);
+  } finally {
+    $("progress").textContent = `${session.graded} of ${session.total} graded`;
+    Object.assign($("bar"), { max: session.total, value: session.graded });
+    say();
+  }
 }
 
 async function start(grader) {
-  await follow(await ask(`session?${new URLSearchParams({ grader })}`), "");
-  history.replaceState(null, "", `?${new URLSearchParams({ grader: session.grader })}`);
+  const reply = await ask(`session?${new URLSearchParams({ grader })}`);
+  $("grader").value = reply.grader;
+  history.replaceState(null, "", `?${new URLSearchParams({ grader: reply.grader })}`);
+  await follow(reply, "");
 }
 
 async function grade(letter) {
-  const reply = await ask("grade", { id: candidate.id, grader: session.grader, grade: letter });
-  await follow(reply, `Saved ${letter} for rank ${candidate.rank}.`);
+  if (!images().every((image) => image.naturalWidth)) {
+    throw new Error("a candidate cannot be graded without its pictures. Skip it, or reload.");
+  }
+  const { id, place, rank } = candidate;
+  const reply = await ask("grade", { id, place, grader: session.grader, grade: letter });
+  await follow(reply, `Saved ${letter} for rank ${rank}.`);
 }
 
-async function undo() {
-  await follow(await ask("undo", { grader: session.grader }), "Undone.");
-}
-
-function step(by) {
-  const index = candidate.index + by;
-  return index >= 0 && index < session.total && show(index);
-}
+const undo = async () => follow(await ask("undo", { grader: session.grader }), "Undone.");
+const back = () => candidate.index > 0 && show(candidate.index - 1);
+const skip = () => candidate.index + 1 < session.total && show(candidate.index + 1);
 
 function cycle(select) {
   select.selectedIndex = (select.selectedIndex + 1) % select.length;
-  draw();
+  redraw();
 }
 
 const keys = {
-  u: () => enqueue(undo),
-  arrowleft: () => enqueue(() => step(-1)),
-  arrowright: () => enqueue(() => step(1)),
   v: () => cycle($("band")),
   s: () => cycle($("stretch")),
   z: () => $("zoom").click(),
   r: () => $("ring").click(),
 };
+const bind = (button, key, act) => (button.onclick = keys[key] = (event) => press(act, event));
 for (const button of document.querySelectorAll("[data-grade]")) {
-  const letter = button.dataset.grade;
-  button.onclick = keys[letter.toLowerCase()] = () => enqueue(() => grade(letter));
+  bind(button, button.dataset.grade.toLowerCase(), () => grade(button.dataset.grade));
 }
-$("undo").onclick = keys.u;
-$("back").onclick = keys.arrowleft;
-$("skip").onclick = keys.arrowright;
-for (const id of ["band", "stretch", "zoom", "ring"]) $(id).onchange = draw;
+bind($("undo"), "u", undo);
+bind($("back"), "arrowleft", back);
+bind($("skip"), "arrowright", skip);
+$("band").onchange = $("stretch").onchange = redraw;
+$("zoom").onchange = $("ring").onchange = frame;
 $("grader").onchange = ({ target }) => {
   target.blur();
-  enqueue(() => start(target.value));
+  say("", false);
+  begin(() => start(target.value));
 };
 
+document.querySelector("footer").onpointerdown = (event) => (pressedAt = event.timeStamp);
 document.addEventListener("keydown", (event) => {
+  if (event.target === $("grader") || event.ctrlKey || event.metaKey || event.altKey) return;
   const act = keys[event.key.toLowerCase()];
-  if (!act || event.target === $("grader") || event.ctrlKey || event.metaKey || event.altKey) return;
-  event.preventDefault();
-  // A key held down would grade candidates that nobody saw.
-  if (!event.repeat || event.key.startsWith("Arrow")) act();
+  const clicks = event.target.matches("button") && ["Enter", " "].includes(event.key);
+  if (!act && !clicks) return;
+  const held = event.repeat && !event.key.startsWith("Arrow");
+  if (act || held) event.preventDefault();
+  if (held) return refuse("the key was held down.");
+  pressedAt = event.timeStamp;
+  act?.(event);
 });
 
-enqueue(() => start(new URLSearchParams(location.search).get("grader") ?? ""));
+begin(() => start(new URLSearchParams(location.search).get("grader") ?? ""));

@@ -1,0 +1,116 @@
+"""A run's grades, matched to the objects that it has now."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+import pyarrow as pa
+
+from lensfinder.storage.crossmatch import MATCH, id_positions, nearest_objects
+from lensfinder.storage.grades import LETTERS, Grade, GradeLog, Letter
+
+if TYPE_CHECKING:
+    from lensfinder.storage.run import Run
+
+IS_LENS = {"A": True, "B": True, "C": None, "N": False}
+# Graded places whose distances from an object differ by more than this were different objects.
+SAME_PLACE_ARCSEC = 0.5
+
+
+class Match(NamedTuple):
+    """A scored object, and how far it is from a graded place."""
+
+    id: str
+    score: float
+    separation_arcsec: float = 0.0
+
+
+def match_grades(run: Run, grades: Sequence[Grade]) -> list[Match | None]:
+    places = [{"id": act.id} | dict(act.place or {}) for act in grades]
+    found = nearest_objects(run, pa.Table.from_pylist(places, MATCH)).select(Match._fields)
+    return [None if row["score"] is None else Match(**row) for row in found.to_pylist()]
+
+
+def consensus(letters: Iterable[Letter]) -> Letter:
+    """The mean grade. A mean halfway between two grades takes the more doubtful."""
+    steps = [LETTERS.index(letter) for letter in letters]
+    return LETTERS[int(sum(steps) / len(steps) + 0.5)]
+
+
+@dataclass(frozen=True)
+class Verdicts:
+    by_object: dict[str, dict[str, Grade]]
+    """By the present id and then by grader, the grade that counts."""
+    scores: dict[str, float]
+    unmatched: list[Grade]
+    """Those that count for no scored object, until a search finds one at their place again."""
+
+    @classmethod
+    def read(cls, run: Run) -> Verdicts:
+        grades = GradeLog(run).standing()
+        return cls.of(grades, match_grades(run, grades))
+
+    @classmethod
+    def of(cls, grades: Sequence[Grade], matches: Sequence[Match | None]) -> Verdicts:
+        """A grader's latest grade of an object counts, unless it was of a neighbour."""
+        by_object: dict[str, dict[str, Grade]] = {}
+        gaps: dict[tuple[str, str], float] = {}
+        unmatched = {}
+        for act, match in zip(grades, matches, strict=True):
+            if match is None:
+                unmatched[act.id, act.place, act.grader] = act
+                continue
+            key, gap = (match.id, act.grader), match.separation_arcsec
+            if gap <= gaps.get(key, gap) + SAME_PLACE_ARCSEC:
+                gaps[key] = gap
+                by_object.setdefault(match.id, {})[act.grader] = act
+        return cls(by_object, {m.id: m.score for m in matches if m}, [*unmatched.values()])
+
+    def with_systems(self, pieces: pa.Table) -> Verdicts:
+        """Give each system the grades of its pieces too, since a new model may list another."""
+        by_object, scores = dict(self.by_object), dict(self.scores)
+        for piece in pieces.filter(id_positions(pieces["id"], [*scores]).is_valid()).to_pylist():
+            system = piece["merged_into"]
+            by_object[system] = by_object[piece["id"]] | by_object.get(system, {})
+            scores[system] = piece["system_score"]
+            del scores[piece["id"]]
+        return Verdicts(by_object, scores, self.unmatched)
+
+    def note(self) -> str:
+        return (
+            f"Grades that match no scored object: {len(self.unmatched):,}. They are kept, and "
+            "count again once an object is scored at their place."
+        )
+
+    def letters(self, identifier: str) -> dict[str, Letter]:
+        acts = sorted(self.by_object.get(identifier, {}).items())
+        return {grader: act.grade for grader, act in acts if act.grade}
+
+    def consensus(self, identifier: str) -> Letter:
+        return consensus(self.letters(identifier).values())
+
+    def lenses(self) -> list[str]:
+        """The ids whose consensus is A or B."""
+        return sorted(key for key in self.by_object if IS_LENS[self.consensus(key)])
+
+    def added_to(self, table: pa.Table) -> pa.Table:
+        """`table` with the consensus `grade` and each grader's in `grades`, null where ungraded."""
+        ids = list(self.by_object)
+        each = ("; ".join(f"{x} ({who})" for who, x in self.letters(key).items()) for key in ids)
+        where = id_positions(table["id"], ids)
+        for name, values in {"grade": map(self.consensus, ids), "grades": each}.items():
+            table = table.append_column(name, pa.array(values, pa.string()).take(where))
+        return table
+
+
+def graded_objects(run: Run) -> pa.Table:
+    """The scored objects that have a grade, with `is_lens`: true for A and B, null for C."""
+    verdicts = Verdicts.read(run)
+    ids = list(verdicts.by_object)
+    parts = [part.filter(id_positions(part["id"], ids).is_valid()) for part in run.scored()]
+    table = pa.concat_tables(parts) if parts else pa.table({"id": pa.array([], pa.int64())})
+    table = verdicts.added_to(table)
+    labels = [IS_LENS[letter] for letter in table["grade"].to_pylist()]
+    return table.append_column("is_lens", pa.array(labels, pa.bool_()))
