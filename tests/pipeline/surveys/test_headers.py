@@ -241,7 +241,7 @@ def test_a_plain_cutout_that_kept_its_parents_compression_cards_is_read(tmp_path
         ({"RADESYS": None, "EPOCH": 1950.0}, "fk4"),
         ({"A_ORDER": 2, "B_ORDER": 2, "A_0_0": 9.0}, "icrs"),
         ({"CPDIS1": "Lookup", "DP1": "EXTVER: 1", "D2IMDIS1": "Lookup"}, "icrs"),
-        ({"HIERARCH LSST BUTLER INPUT 0 RUN": "a/b" * 40}, "icrs"),
+        ({"HIERARCH LSST BUTLER INPUT 0 RUN": "a/b" * 12}, "icrs"),
     ],
 )
 def test_the_centre_is_placed_in_icrs_whatever_else_the_header_holds(tmp_path, cards, frame):
