@@ -46,6 +46,11 @@ def null_size_needed(rate: float) -> int:
     return math.ceil(round(LEAST_EXPECTED / rate, 6))
 
 
+def supported_rates(rates: Iterable[float], size: int) -> list[float]:
+    """Those of ``rates`` that a null of ``size`` non-lenses supports."""
+    return [rate for rate in rates if rate > 0 and size >= null_size_needed(rate)]
+
+
 def cuts_at_rates(null: ScoreChunks, size: int, rates: Sequence[float]) -> list[Cut]:
     """For each rate in (0, 1), the lowest threshold that at most that share of the null passes.
 

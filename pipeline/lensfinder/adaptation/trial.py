@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from lensfinder.adaptation.examples import choose_hosts, painted
 from lensfinder.adaptation.fields import Field, Pixels, Rows, Sample
 from lensfinder_core.committee import Committee
-from lensfinder_core.thresholds import cuts_at_rates, null_size_needed
+from lensfinder_core.thresholds import cuts_at_rates, null_size_needed, supported_rates
 
 Verdict = Literal["better", "no better", "worse"]
 Pairs = NDArray[np.float32]
@@ -80,7 +80,7 @@ def hold_trial(
 
 def compare(null: Pairs, lenses: dict[str, Lenses], seed: int) -> list[dict[str, Any]]:
     """The share missed at each model's own threshold, with a 95% interval on its change."""
-    supported = [rate for rate in RATES if len(null) >= null_size_needed(rate)]
+    supported = supported_rates(RATES, len(null))
     rates = supported or [float(np.ceil(100 * null_size_needed(1) / len(null)) / 100)]
     random = np.random.default_rng(seed)
     resampled = [null, *(random.choice(null, len(null)) for _ in range(RESAMPLES))]

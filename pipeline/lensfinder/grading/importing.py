@@ -14,9 +14,10 @@ from lensfinder.errors import InputError, redact
 from lensfinder.io.tables import read_positions
 from lensfinder.selection.locating import locate
 from lensfinder.selection.user_tables import read_grades, texts
+from lensfinder.storage.crossmatch import Place
 from lensfinder.storage.files import Location
 from lensfinder.storage.formats import printable
-from lensfinder.storage.grades import LONGEST_NAME, Grade, GradeLog, Letter, Place, record_grades
+from lensfinder.storage.grades import LONGEST_NAME, Grade, GradeLog, Letter, record_grades
 from lensfinder.storage.run import Run
 from lensfinder.storage.verdicts import Verdicts, consensus, match_grades
 

@@ -13,7 +13,8 @@ from lensfinder.errors import InputError, LensfinderError, redact
 from lensfinder.flags import MEANINGS
 from lensfinder.reports.pictures import STRETCHES, picture, present_bands, to_png
 from lensfinder.storage.catalogs import iau_names
-from lensfinder.storage.grades import Grade, GradeLog, Place, record_grades
+from lensfinder.storage.crossmatch import Place
+from lensfinder.storage.grades import Grade, GradeLog, record_grades
 from lensfinder.storage.rankings import read_selection
 from lensfinder.storage.run import Run
 from lensfinder.storage.stamps import Stamps

@@ -24,6 +24,7 @@ from lensfinder_core.radii.metrics import radius_metrics
 from lensfinder_core.radii.prediction import Floats, predict
 from lensfinder_core.radii.recipe import EVALUATION_STREAM
 from lensfinder_core.radii.stamps import stamp_features
+from lensfinder_core.thresholds import supported_rates
 
 MEAN_PROBABILITY = "mean probability"
 _CELLS = ("true_positives", "false_negatives", "false_positives", "true_negatives")
@@ -58,7 +59,7 @@ def _ranking_rows(domain: str, lenses: Floats, non_lenses: Floats) -> list[Row]:
     """AUC, and recall at those numbers of false positives and rates that the sample can show."""
     count = len(non_lenses)
     rates = {f"recall_at_{k}_false": k / count for k in (0, 1, 10) if k < count}
-    rates |= {f"recall_at_fpr_{rate}": rate for rate in (0.01, 0.001) if rate * count >= 3}
+    rates |= {f"recall_at_fpr_{rate}": rate for rate in supported_rates((0.01, 0.001), count)}
     metrics = {"auc": auc} | {name: partial(recall_at_rate, rate=r) for name, r in rates.items()}
     return [
         Row(domain, name, *bootstrap(metric, lenses, non_lenses, draws=_DRAWS), len(lenses), count)

@@ -21,10 +21,10 @@ from lensfinder.storage.rankings import Ranking, Selection, Threshold
 from lensfinder.storage.run import Run
 from lensfinder.storage.verdicts import IS_LENS, Verdicts
 from lensfinder_core.thresholds import (
-    LEAST_EXPECTED,
     clopper_pearson,
     expected_purity,
     rate_of_count,
+    supported_rates,
 )
 
 Scores = NDArray[np.float32]
@@ -114,5 +114,5 @@ def _roc(ranking: Ranking, lenses: Scores | None) -> list[dict[str, float]]:
         {"threshold": level, "rate": passing / ranking.null.size}
         | {k: v for k, v in recovery(lenses, level).items() if k.startswith("completeness")}
         for level, passing in zip(spread.levels, spread.null, strict=True)
-        if passing >= LEAST_EXPECTED
+        if supported_rates([passing / ranking.null.size], ranking.null.size)
     ]

@@ -8,9 +8,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from lensfinder.errors import redact
 from lensfinder.flags import Flag
-from lensfinder.storage.crossmatch import Places, nearest, on_sky
-from lensfinder.storage.rankings import KnownFate
+from lensfinder.storage.crossmatch import PlaceIndex, nearest, on_sky
+from lensfinder.storage.files import resolve
+from lensfinder.storage.options import RankSettings
+from lensfinder.storage.rankings import KnownFate, current_ranking
 from lensfinder.storage.run import Run
 from lensfinder_core.merging import sky_points
 from lensfinder_core.sky import ARCSEC, depth_arcsec
@@ -19,10 +22,12 @@ from lensfinder_core.sky import ARCSEC, depth_arcsec
 class KnownLenses:
     """Named positions. Every object within `match_arcsec` of one counts as that lens."""
 
-    def __init__(self, lenses: Sequence[KnownFate], match_arcsec: float) -> None:
-        self.lenses, self.match_arcsec = lenses, match_arcsec
+    def __init__(
+        self, lenses: Sequence[KnownFate], match_arcsec: float, note: str | None = None
+    ) -> None:
+        self.lenses, self.match_arcsec, self.note = lenses, match_arcsec, note
         self._points = sky_points(ra=[k.ra for k in lenses], dec=[k.dec for k in lenses])
-        self._places = Places(self._points, match_arcsec)
+        self._places = PlaceIndex(self._points, match_arcsec)
 
     def __len__(self) -> int:
         return len(self.lenses)
@@ -38,6 +43,17 @@ class KnownLenses:
             for name, ra, dec in read_named_positions(url)
         ]
         return cls(lenses, match_arcsec)
+
+    @classmethod
+    def for_run(cls, run: Run, settings: RankSettings) -> KnownLenses:
+        """A run may have been taken to where the table that it remembers is not."""
+        if url := settings.known:
+            fs, path = resolve(url)
+            earlier = None if fs.exists(path) else current_ranking(run)
+            if earlier and earlier.settings.known == settings.stored().known:
+                note = f"{redact(url)} is gone, so the run's copy of its lenses is used."
+                return cls(earlier.known, settings.match_arcsec, note)
+        return cls.read(url, settings.match_arcsec)
 
     def pairs(self, objects: pa.Table) -> pa.Table | None:
         return self._places.pairs(objects, on_sky(objects))

@@ -14,7 +14,7 @@ from lensfinder.storage.rankings import NullRecord, stored_ranking
 from lensfinder.storage.records import RUN_RECORD, RunRecord
 from lensfinder.storage.run import Run
 from lensfinder.storage.verdicts import Verdicts
-from lensfinder_core.thresholds import ScoreChunks, null_size_needed
+from lensfinder_core.thresholds import ScoreChunks, null_size_needed, supported_rates
 
 DEFAULT_RATES = (1e-2, 1e-3, 1e-4)
 
@@ -29,7 +29,7 @@ class Null:
         """The rates to cut at, loosest first: those asked for, or the defaults it supports."""
         size = self.record.size
         rates = sorted(set(settings.fpr or DEFAULT_RATES), reverse=True)
-        supported = [rate for rate in rates if size >= null_size_needed(rate)]
+        supported = supported_rates(rates, size)
         if supported == rates or (not settings.fpr and (supported or (settings.top and size))):
             return supported
         rate = rates[-1] if settings.fpr else rates[0]
@@ -48,7 +48,7 @@ def check_inputs(settings: RankSettings, record: RunRecord) -> None:
     if _is_run(settings.null):
         _require_alike(record, Run.open(settings.null))
     else:
-        from lensfinder.selection.user_tables import names_the_model, read_non_lenses
+        from lensfinder.selection.null_tables import names_the_model, read_non_lenses
 
         names_the_model(read_non_lenses(settings.null), settings.null, record.model)
 
@@ -64,7 +64,7 @@ def _is_run(url: str) -> bool:
 
 def choose_null(run: Run, settings: RankSettings, census: Census, known: KnownLenses) -> Null:
     choice = settings.null
-    too_small = census.ordinary.size < null_size_needed(DEFAULT_RATES[0])
+    too_small = not supported_rates(DEFAULT_RATES, census.ordinary.size)
     if choice == "simulated" or (choice is None and too_small and not settings.fpr):
         scores, note = simulated_null(run)
         record = NullRecord(kind="simulated", label="simulated", size=len(scores))
@@ -76,7 +76,7 @@ def choose_null(run: Run, settings: RankSettings, census: Census, known: KnownLe
     if _is_run(choice):
         spool = _other_census(run, Run.open(choice), known).ordinary
         return Null(NullRecord(kind="run", label=f"run:{name}", size=spool.size), spool)
-    from lensfinder.selection.user_tables import read_null_scores
+    from lensfinder.selection.null_tables import read_null_scores
 
     scores, note = read_null_scores(choice, run, settings.match_arcsec)
     return Null(NullRecord(kind="file", label=f"file:{name}", size=len(scores)), [scores], note)

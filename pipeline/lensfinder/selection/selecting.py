@@ -3,29 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike, NDArray
 
-from lensfinder.errors import InputError, redact
 from lensfinder.selection.audit import check_screen, screen_notes
 from lensfinder.selection.census import Census, take_census
 from lensfinder.selection.known import KnownLenses
 from lensfinder.selection.nulls import DEFAULT_RATES, Null, choose_null
 from lensfinder.selection.ordering import best_objects, in_order, leaders, merge, pieces_of
+from lensfinder.selection.simulated import distributions
 from lensfinder.selection.stating import state
 from lensfinder.storage.crossmatch import id_positions
-from lensfinder.storage.files import resolve
 from lensfinder.storage.options import RankSettings
 from lensfinder.storage.rankings import (
-    Distributions,
     KnownFate,
     Ranking,
     Selection,
-    current_ranking,
     scores_fingerprint,
 )
 from lensfinder.storage.run import Run
@@ -35,7 +31,6 @@ from lensfinder_core.thresholds import Cut, count_at_least
 
 SHORT_LIST = 10
 """The rows listed for a field too small for a survey rate, if none passes a simulated one."""
-LEVELS = 241
 
 
 def select(run: Run, settings: RankSettings, *, like: Ranking | None = None) -> Selection:
@@ -54,29 +49,15 @@ def select_all(
 
 
 def _selector(run: Run, settings: RankSettings, like: Ranking | None) -> _Selector:
-    notes: list[str] = []
+    note = None
     if like:
         known, graded = KnownLenses(like.known, settings.match_arcsec), like.graded_lenses
     else:
-        known, verdicts = _known_lenses(run, settings, notes), Verdicts.read(run)
-        graded = verdicts.lenses()
-        notes += [verdicts.note()] * bool(verdicts.unmatched)
+        known, verdicts = KnownLenses.for_run(run, settings), Verdicts.read(run)
+        graded, note = verdicts.lenses(), verdicts.note()
     census = take_census(run, known, graded)
     null = choose_null(run, settings, census, known)
-    return _Selector(run, settings, known, graded, census, null, notes)
-
-
-def _known_lenses(run: Run, settings: RankSettings, notes: list[str]) -> KnownLenses:
-    """A run may have been taken to where the table that it remembers is not."""
-    if settings.known:
-        fs, path = resolve(settings.known)
-        earlier = None if fs.exists(path) else current_ranking(run)
-        if earlier and earlier.settings.known == settings.stored().known:
-            notes.append(
-                f"{redact(settings.known)} is gone, so the run's copy of its lenses is used."
-            )
-            return KnownLenses(earlier.known, settings.match_arcsec)
-    return KnownLenses.read(settings.known, settings.match_arcsec)
+    return _Selector(run, settings, known, graded, census, null, note)
 
 
 @dataclass(frozen=True)
@@ -87,7 +68,7 @@ class _Selector:
     graded: list[str]
     census: Census
     null: Null
-    notes: list[str]
+    grades_note: str | None
 
     def select(self) -> Selection:
         null, top = self.null, self.settings.top
@@ -124,7 +105,7 @@ class _Selector:
             known_listed=len(self.known),
             known=self._fates(objects, leader, candidates),
             graded_lenses=self.graded,
-            distributions=self._distributions(),
+            distributions=distributions(self.run, self.census, null.scores),
             screen=screen,
             scores_fingerprint=scores_fingerprint(self.run),
         )
@@ -185,25 +166,8 @@ class _Selector:
             fates[index] = fate.model_copy(update=update)
         return fates
 
-    def _distributions(self) -> Distributions:
-        samples = {"survey": self.census, "null": self.null.scores, "simulated": []}
-        if bundle := self.run.find_bundle():
-            with suppress(InputError):
-                samples["simulated"] = [bundle.null_scores(self.run.record.bands)]
-        ends = [(c.min(), c.max()) for chunks in samples.values() for c in chunks if len(c)]
-        levels = np.linspace(np.min(ends), np.max(ends) + 1, LEVELS).astype(np.float32).tolist()
-        kept = {}
-        if not bundle and (earlier := current_ranking(self.run)):
-            # These counts are all that is left of the model's simulated non-lenses.
-            levels, kept = (
-                earlier.distributions.levels,
-                {"simulated": earlier.distributions.simulated},
-            )
-        counts = {name: count_at_least(chunks, levels).tolist() for name, chunks in samples.items()}
-        return Distributions(levels=levels, **counts | kept)
-
     def _notes(self, cuts: Sequence[Cut]) -> list[str]:
-        notes = [*self.notes, *filter(None, [self.null.note])]
+        notes = [note for note in (self.grades_note, self.known.note, self.null.note) if note]
         if self.null.record.kind == "simulated":
             if self.settings.null is None:
                 notes.append(

@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+
 import numpy as np
 from numpy.typing import NDArray
 
-from lensfinder.storage.rankings import Ranking, current_ranking, read_selection
+from lensfinder.errors import InputError
+from lensfinder.storage.rankings import Distributions, Ranking, current_ranking, read_selection
 from lensfinder.storage.run import Run
+from lensfinder_core.thresholds import ScoreChunks, count_at_least
 
+LEVELS = 241
 FROM_RANKING = (
     "The model is gone, so its simulated rates are read off the run's earlier ranking. They are "
     "the same for the earlier thresholds and candidates, and slightly high between them."
@@ -20,6 +25,22 @@ def simulated_null(run: Run) -> tuple[NDArray[np.float32], str | None]:
     if ranking and ranking.distributions.simulated[0]:
         return _rebuilt(run, ranking), FROM_RANKING
     return run.bundle().null_scores(run.record.bands), None
+
+
+def distributions(run: Run, survey: ScoreChunks, null: ScoreChunks) -> Distributions:
+    samples, bundle = {"survey": survey, "null": null, "simulated": []}, run.find_bundle()
+    if not bundle and (earlier := current_ranking(run)):
+        # Its counts are all that is left of the model's simulated non-lenses.
+        levels = earlier.distributions.levels
+        counts = {key: count_at_least(samples[key], levels).tolist() for key in ("survey", "null")}
+        return earlier.distributions.model_copy(update=counts)
+    if bundle:
+        with suppress(InputError):
+            samples["simulated"] = [bundle.null_scores(run.record.bands)]
+    ends = [(c.min(), c.max()) for chunks in samples.values() for c in chunks if len(c)]
+    levels = np.linspace(np.min(ends), np.max(ends) + 1, LEVELS).astype(np.float32).tolist()
+    counts = {name: count_at_least(chunks, levels).tolist() for name, chunks in samples.items()}
+    return Distributions(levels=levels, **counts)
 
 
 def _rebuilt(run: Run, ranking: Ranking) -> NDArray[np.float32]:

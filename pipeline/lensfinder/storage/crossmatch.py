@@ -5,9 +5,9 @@ A place is a row with `ra` and `dec` or, where an image has no WCS, with `tile`,
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 from numpy.typing import ArrayLike, NDArray
 from scipy.spatial import cKDTree
 
+from lensfinder.records import Record
 from lensfinder_core.merging import ARCSEC_PER_RADIAN, TOUCHING_ARCSEC, sky_points
 
 if TYPE_CHECKING:
@@ -27,6 +28,21 @@ MATCH = pa.schema([("id", pa.string()), ("score", pa.float32()), *PLACE])
 _PAIR = {"object": pa.int64(), "place": pa.int64(), "separation_arcsec": pa.float64()}
 _NO_PAIRS = pa.schema([*MATCH, *_PAIR.items()]).empty_table()
 Points = NDArray[np.float64]
+
+
+class Place(Record):
+    """A position on the sky or, without a WCS, a pixel of a tile. With neither, it is nowhere."""
+
+    ra: float | None = None
+    dec: float | None = None
+    tile: str | None = None
+    x: float | None = None
+    y: float | None = None
+
+    @classmethod
+    def of(cls, row: Mapping[str, Any]) -> Self:
+        on_sky = row["ra"] is not None and np.isfinite(row["ra"])
+        return cls(**{key: row[key] for key in (("ra", "dec") if on_sky else ("tile", "x", "y"))})
 
 
 def id_positions(ids: pa.ChunkedArray, wanted: Sequence[str] | pa.Array) -> pa.Array:
@@ -74,7 +90,7 @@ class Frames:
         return pa.table({"name": list(scales), "scale": list(scales.values())})
 
 
-class Places:
+class PlaceIndex:
     """Points to match objects to, with one reach for all or one for each."""
 
     def __init__(self, points: Points, reach_arcsec: ArrayLike = MATCH_ARCSEC) -> None:
@@ -126,7 +142,8 @@ def nearest_objects(run: Run, places: pa.Table, reach_arcsec: ArrayLike = MATCH_
 def _pairs(run: Run, places: pa.Table, reach_arcsec: ArrayLike) -> Iterator[pa.Table]:
     frames = Frames(run)
     points = frames.points(places)
-    wanted, by_pixel = Places(points, reach_arcsec), (points[:, 2] > ARCSEC_PER_RADIAN + 1).any()
+    wanted = PlaceIndex(points, reach_arcsec)
+    by_pixel = (points[:, 2] > ARCSEC_PER_RADIAN + 1).any()
 
     def is_near(receipt: Receipt) -> bool:
         if by_pixel or not receipt.circle_deg:

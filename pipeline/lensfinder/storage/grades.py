@@ -5,24 +5,21 @@ A grade belongs to a place. Ids change with the catalog and the astrometry, and 
 
 from __future__ import annotations
 
-import math
 import os
 import time
 import uuid
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeVar
+from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
 
-import pyarrow as pa
 from pydantic import Field, StringConstraints, TypeAdapter, ValidationError
 
 from lensfinder.errors import DamagedRunError
 from lensfinder.records import Record
-from lensfinder.storage.crossmatch import id_positions
-from lensfinder.storage.files import Folder, from_parquet
-from lensfinder.storage.rankings import ROWS
+from lensfinder.storage.crossmatch import Place
+from lensfinder.storage.files import Folder
+from lensfinder.storage.grade_migration import places_of_ids
 
 if TYPE_CHECKING:
     from lensfinder.storage.run import Run
@@ -32,21 +29,6 @@ LONGEST_NAME = 200
 Letter = Literal["A", "B", "C", "N"]
 LETTERS: tuple[Letter, ...] = ("A", "B", "C", "N")
 Stored = TypeVar("Stored")
-
-
-class Place(Record):
-    """A position on the sky or, without a WCS, a pixel of a tile. With neither, it is nowhere."""
-
-    ra: float | None = None
-    dec: float | None = None
-    tile: str | None = None
-    x: float | None = None
-    y: float | None = None
-
-    @classmethod
-    def of(cls, row: Mapping[str, Any]) -> Self:
-        on_sky = row["ra"] is not None and math.isfinite(row["ra"])
-        return cls(**{key: row[key] for key in (("ra", "dec") if on_sky else ("tile", "x", "y"))})
 
 
 class Grade(Record):
@@ -134,7 +116,7 @@ class GradeLog:
             if name.startswith("places-") and name.endswith(".json"):
                 stored |= self._load(name, _PLACES)
         if rest := {name: ids for name, ids in saves.items() if name not in stored}:
-            found = _places_of_ids(self._run, set().union(*rest.values()))
+            found = places_of_ids(self._run, set().union(*rest.values()))
             self._unsaved |= {name: {key: found[key] for key in ids} for name, ids in rest.items()}
         return self._unsaved | stored
 
@@ -150,35 +132,3 @@ class GradeLog:
 
 def _saves(folder: Folder) -> list[str]:
     return [name for name in folder.names() if name[:20].isdigit() and name.endswith(".json")]
-
-
-def _places_of_ids(run: Run, ids: set[str]) -> dict[str, Place]:
-    found: dict[str, Place] = {}
-    for table in _tables_of_objects(run):
-        for row in table.filter(id_positions(table["id"], list(ids)).is_valid()).to_pylist():
-            found.setdefault(str(row["id"]), Place.of(row))
-        if len(found) == len(ids):
-            break
-    return {key: found.get(key) or _spelled_place(key) for key in ids}
-
-
-def _tables_of_objects(run: Run) -> Iterator[pa.Table]:
-    """What graders were last shown, then the tiles' objects. The search may be unfinished."""
-    columns = ["id", *Place.model_fields]
-    with suppress(FileNotFoundError, pa.ArrowInvalid):
-        yield from_parquet(run.folder.read(ROWS), columns)
-    tiles = {unit: tile.name for tile in run.tile_records() for unit in tile.units}
-    # Units of tiles that the latest command left out come last.
-    for name in [*tiles, *sorted({*(run.folder / "units").names()} - {*tiles})]:
-        unit = run.unit(name)
-        with suppress(DamagedRunError):
-            table = unit.read_table(unit.required_receipt(), "objects", columns)
-            tile = pa.repeat(pa.scalar(tiles.get(name), pa.string()), len(table))
-            yield table.append_column("tile", tile)
-
-
-def _spelled_place(identifier: str) -> Place:
-    """The id that release 0.1.0 gave a detection spells its position, to 0.0001 degrees."""
-    ra, dec = divmod(int(identifier), 10**7) if identifier.isdecimal() else (0, 0)
-    spelled = 0 < ra < 3_600_000 and dec <= 1_800_000
-    return Place(ra=ra / 1e4, dec=dec / 1e4 - 90) if spelled else Place()

@@ -78,7 +78,9 @@ class Verdicts:
             del scores[piece["id"]]
         return Verdicts(by_object, scores, self.unmatched)
 
-    def note(self) -> str:
+    def note(self) -> str | None:
+        if not self.unmatched:
+            return None
         return (
             f"Grades that match no scored object: {len(self.unmatched):,}. They are kept, and "
             "count again once an object is scored at their place."

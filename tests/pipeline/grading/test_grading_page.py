@@ -53,7 +53,6 @@ def laptop():
 def page(laptop, server):
     laptop.goto(server.url)
     wait_for(laptop, "#title", "Rank 1")
-    laptop.wait_for_function("() => [...document.images].every((image) => image.naturalWidth)")
     yield laptop
     laptop.goto("about:blank")
 
@@ -116,6 +115,15 @@ def test_keys_pressed_before_the_next_pictures_are_refused(run, page, hold, slow
     gate.set()
     wait_for(page, "#title", "Rank 2")
     assert "Saved A for rank 1. A press was ignored" in page.inner_text("#message.error")
+    assert saved(run) == ["A (first)"]
+
+
+def test_a_candidate_can_be_graded_while_another_band_loads(run, page, hold):
+    gate = hold("picture")
+    page.keyboard.type("va")
+    page.wait_for_function("() => document.querySelector('#views').ariaBusy === 'true'")
+    gate.set()
+    wait_for(page, "#title", "Rank 2")
     assert saved(run) == ["A (first)"]
 
 

@@ -58,5 +58,5 @@ def test_a_name_alone_is_trusted_unless_a_release_has_reused_it(tmp_path, named,
         lensfinder.rank(run, null=null)
         assert "which weights" in json.loads(run.folder.read("thresholds.json"))["notes"][0]
     else:
-        with pytest.raises(lensfinder.InputError, match=f"another \\({named}"):
+        with pytest.raises(lensfinder.InputError, match=f"another model \\({named}"):
             lensfinder.rank(run, null=null)

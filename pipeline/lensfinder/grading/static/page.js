@@ -68,8 +68,22 @@ function pictureUrl(index, subtract) {
 
 const images = () => [$("image"), $("residual")];
 
-function redraw() {
-  if (candidate) images().forEach((image, less) => (image.src = pictureUrl(candidate.index, less)));
+// Pictures load out of sight, in the band and stretch that are chosen by the time they have.
+async function load(index) {
+  const url = pictureUrl(index, 0);
+  const loaded = images().map(({ id, alt }, less) =>
+    Object.assign(new Image(), { id, alt, src: pictureUrl(index, less) }),
+  );
+  await Promise.allSettled(loaded.map((image) => image.decode()));
+  return url === pictureUrl(index, 0) ? loaded : load(index);
+}
+
+const putUp = (loaded) => images().forEach((image, which) => image.replaceWith(loaded[which]));
+
+async function redraw() {
+  const drawn = candidate;
+  const loaded = drawn && (await load(drawn.index));
+  if (loaded && drawn === candidate) putUp(loaded);
 }
 
 function frame() {
@@ -84,15 +98,11 @@ function frame() {
   $("scale").textContent = candidate.no_picture ?? `${width.toFixed(1)}″ across`;
 }
 
-// The pictures load out of sight, so that they and their facts come up together.
-async function show(index, grader = session.grader) {
-  const next = await ask(`candidate?${new URLSearchParams({ index, grader })}`);
-  const loaded = images().map(({ id, alt }, less) =>
-    Object.assign(new Image(), { id, alt, src: pictureUrl(index, less) }),
-  );
-  await Promise.allSettled(loaded.map((image) => image.decode()));
+async function show(index) {
+  const next = await ask(`candidate?${new URLSearchParams({ index, grader: session.grader })}`);
+  offer($("band"), next.bands);
+  putUp(await load(index));
   candidate = next;
-  images().forEach((image, which) => image.replaceWith(loaded[which]));
   $("title").textContent = `Rank ${candidate.rank}`;
   $("facts").replaceChildren(
     ...Object.entries(candidate.facts).flatMap(([key, value]) => [element("dt", key), element("dd", value)]),
@@ -101,10 +111,7 @@ async function show(index, grader = session.grader) {
   for (const button of document.querySelectorAll("[data-grade]")) {
     button.ariaPressed = button.dataset.grade === candidate.grade;
   }
-  offer($("band"), candidate.bands);
   frame();
-  // The band or the stretch may have been changed while they loaded.
-  if (loaded.some((image, less) => !image.src.endsWith(pictureUrl(index, less)))) redraw();
   if (index + 1 < session.total) new Image().src = pictureUrl(index + 1, 1);
 }
 
