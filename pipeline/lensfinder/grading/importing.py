@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import os
 import re
+import unicodedata
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -21,7 +22,7 @@ from lensfinder.storage.grades import LONGEST_NAME, Grade, GradeLog, Letter, rec
 from lensfinder.storage.run import Run
 from lensfinder.storage.verdicts import Verdicts, consensus, match_grades
 
-_EXPORTED = re.compile(r"([ABCN]) \((.+?)\)(?:; (?=[ABCN] \()|$)")
+_EXPORTED = re.compile(r"([ABCN])\s+\((.+?)\)(?:;\s+(?=[ABCN]\s+\()|$)", re.DOTALL)
 
 log = logging.getLogger(__name__)
 
@@ -41,16 +42,16 @@ def import_grades(run: Run, location: Location, grader: str) -> None:
     entries = list(_entries(table, grader, url))
     objects = _objects(run, table, entries, url)
     acts, verdicts = grade_log.acts(), Verdicts.read(run)
-    # A sheet may be older than a grader's later grade or undo, and FITS escapes their name.
+    # A sheet may be older than a grader's later grade or undo.
     acted = zip(acts, match_grades(run, acts), strict=True)
-    decided = {(match.id, printable(act.grader)) for act, match in acted if match}
+    decided = {(match.id, _spelling(act.grader)) for act, match in acted if match}
     given: dict[tuple[str, str], Grade] = {}
     for entry in sorted(entries, key=lambda entry: entry.exported):
         row, who = objects[entry.row], entry.grader
         key = row["id"], who
         if len(who) > LONGEST_NAME:
             raise InputError(f"{redact(url)} names a grader in over {LONGEST_NAME} characters.")
-        if entry.exported and (row["score"] is None or (row["id"], printable(who)) in decided):
+        if entry.exported and (row["score"] is None or (row["id"], _spelling(who)) in decided):
             continue
         new = Grade(id=row["id"], place=Place.of(row), grader=who, grade=entry.letter)
         if given.setdefault(key, new).grade != new.grade and not entry.exported:
@@ -76,6 +77,11 @@ def _entries(table: pa.Table, importer: str, url: str) -> Iterator[_Entry]:
     # A name that was filled down the whole column says nothing of any one row.
     untouched, filled_down = 0, all(graders)
     for row, (letter, named, cell) in enumerate(zip(letters, graders, cells, strict=True)):
+        if _EXPORTED.sub("", cell or ""):
+            raise InputError(
+                f"{redact(url)} holds {cell!r} under `grades`; expected the earlier grades as they "
+                "were exported, such as 'A (Ann); C (Bo)'. Type your own grade under `grade`."
+            )
         earlier = {who: x for x, who in _EXPORTED.findall(cell or "")}
         yield from (_Entry(row, who, x, exported=True) for who, x in earlier.items())
         if earlier and letter == consensus(earlier.values()) and (filled_down or not named):
@@ -88,6 +94,11 @@ def _entries(table: pa.Table, importer: str, url: str) -> Iterator[_Entry]:
             "To give such a grade yourself, empty that row's cell under `grades`.",
             untouched,
         )
+
+
+def _spelling(grader: str) -> str:
+    """The same after a name has been through a FITS table or a spreadsheet."""
+    return printable(unicodedata.normalize("NFKC", grader))
 
 
 def _objects(run: Run, table: pa.Table, entries: list[_Entry], url: str) -> dict[int, Any]:

@@ -1,5 +1,7 @@
 """A sheet that comes back credits its importer only with what was typed into it."""
 
+import unicodedata
+
 import pytest
 
 import lensfinder
@@ -63,3 +65,13 @@ def test_an_untouched_export_adds_nothing(run, tmp_path, extension):
     lensfinder.export(run, out=tmp_path / f"sheet.{extension}")
     add(run, 1, "cy", "N")
     assert len(lensfinder.grade(run, import_=tmp_path / f"sheet.{extension}", grader="bo")) == 4
+
+
+def test_a_respelled_cell_means_the_same_and_an_overwritten_one_is_refused(run, tmp_path):
+    sheet = lensfinder.export(run)
+    before = list(sheet["grades"])
+    sheet["grades"] = [unicodedata.normalize("NFD", x).replace(" ", "\xa0") for x in before]
+    assert imported(run, sheet, tmp_path) == before
+    sheet["grades"][0] = "a ring?"
+    with pytest.raises(lensfinder.InputError, match="Type your own grade under `grade`"):
+        imported(run, sheet, tmp_path)
