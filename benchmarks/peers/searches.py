@@ -12,7 +12,7 @@ import lensfinder
 from benchmarks import mocks
 from benchmarks.peers.turns import emptied, in_turns, ratio, search, shares_of
 from benchmarks.processes import module, timed
-from lensfinder.execution.fork_server import ONE_THREAD, may_have_gpus
+from lensfinder.execution.local_cluster import ONE_THREAD, may_have_gpus
 from lensfinder.storage.bundles import load_bundle
 from lensfinder.storage.rankings import stored_ranking
 from lensfinder_core.thresholds import cuts_at_rates, null_size_needed

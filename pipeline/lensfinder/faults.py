@@ -1,13 +1,16 @@
 """Tell transient faults from those that belong to a tile or to the user."""
 
 import errno
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from http import HTTPStatus
+from typing import Any
 
 from lensfinder.errors import InputError, LensfinderError, TransientError, redact_text
 
 _TRANSIENT_ERRNOS = (errno.EBUSY, errno.ESTALE, errno.ENETUNREACH, errno.EHOSTUNREACH)
+_AIOHTTP, _BOTOCORE = "aiohttp", "botocore.exceptions"
 
 
 class TileError(LensfinderError):
@@ -16,15 +19,9 @@ class TileError(LensfinderError):
 
 def _transient_cause(error: BaseException | None) -> BaseException | None:
     """The lost connection or the busy server that `error` comes from, if it does."""
-    while error is not None:
-        if (
-            isinstance(error, ConnectionError | TimeoutError | TransientError)
-            or getattr(error, "errno", None) in _TRANSIENT_ERRNOS
-            or (_is_from_network(error) and _is_outage(error))
-        ):
-            return error
+    while error is not None and not _is_outage(error):
         error = error.__cause__
-    return None
+    return error
 
 
 def raise_unless_missing(error: OSError) -> None:
@@ -32,22 +29,34 @@ def raise_unless_missing(error: OSError) -> None:
     cause = error.__cause__
     if cause and (isinstance(cause, OSError) or _transient_cause(cause)):
         raise cause from None
-    if getattr(cause, "status", None) in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
+    if _http_status(cause) in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
         raise PermissionError(errno.EACCES, "The web server refused access") from None
 
 
-def _is_from_network(error: BaseException) -> bool:
-    return type(error).__module__.startswith(("aiohttp", "botocore", "aiobotocore"))
-
-
 def _is_outage(error: BaseException) -> bool:
-    name = type(error).__name__.lower()
-    if any(word in name for word in ("connect", "timeout", "payload", "stream", "incomplete")):
-        return "certificate" not in name and "ssl" not in name
-    # aiohttp's errors carry the HTTP status; botocore's, the whole response.
-    metadata = (getattr(error, "response", None) or {}).get("ResponseMetadata", {})
-    status = int(getattr(error, "status", None) or metadata.get("HTTPStatusCode", 0))
-    return status >= HTTPStatus.INTERNAL_SERVER_ERROR or status == HTTPStatus.TOO_MANY_REQUESTS
+    if isinstance(error, _loaded(_AIOHTTP, "ClientSSLError") + _loaded(_BOTOCORE, "SSLError")):
+        return False
+    lost = (
+        *(ConnectionError, TimeoutError, TransientError),
+        *_loaded(_AIOHTTP, "ClientConnectionError", "ClientPayloadError"),
+        *_loaded(_BOTOCORE, "ConnectionError", "HTTPClientError", "IncompleteReadError"),
+    )
+    status = _http_status(error)
+    busy = status >= HTTPStatus.INTERNAL_SERVER_ERROR or status == HTTPStatus.TOO_MANY_REQUESTS
+    return busy or isinstance(error, lost) or getattr(error, "errno", None) in _TRANSIENT_ERRNOS
+
+
+def _http_status(error: Any) -> int:
+    if isinstance(error, _loaded(_AIOHTTP, "ClientResponseError")):
+        return int(error.status)
+    if isinstance(error, _loaded(_BOTOCORE, "ClientError")):
+        return int(error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0))
+    return 0
+
+
+def _loaded(module: str, *names: str) -> tuple[Any, ...]:
+    """These classes of a library. One that is not imported has raised nothing, or is absent."""
+    return tuple(getattr(sys.modules[module], name) for name in names if module in sys.modules)
 
 
 @contextmanager
@@ -65,7 +74,10 @@ def storage_faults() -> Iterator[None]:
             raise
         if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
             raise LensfinderError(f"The disk is full. {advice} when there is room.") from None
-        if isinstance(error, OSError) or _is_from_network(error):
+        remote = _loaded(_AIOHTTP, "ClientError") + _loaded(
+            _BOTOCORE, "BotoCoreError", "ClientError"
+        )
+        if isinstance(error, (OSError, *remote)):
             raise LensfinderError(_describe(error)) from None
         raise
 

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from ssl import SSLError
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
-from lensfinder.errors import InputError, TransientError, redact
-from lensfinder.execution import fork_server
+from lensfinder.errors import InputError, TransientError, redact, redact_text
+from lensfinder.execution.local_cluster import local_client, may_have_gpus
 from lensfinder.execution.runners import InlineRunner, Runner
 
 if TYPE_CHECKING:
@@ -53,60 +53,42 @@ def open_runner(
     Local workers that will do no `scoring` start without PyTorch.
     """
     if client is None and scheduler is None and workers is None and tiny:
-        fork_server.stop_if_idle()
         if device == "cuda":
             resolve_device(device)
         yield InlineRunner()
         return
     with ExitStack() as stack:
-        hooks: dict[str, Any] = {}
+        reconnect = None
         if client is None and scheduler is not None:
-            client = _connect(scheduler, stack)
-            hooks["reconnect"] = functools.partial(_connect, scheduler, stack)
+            reconnect = functools.partial(_connect, scheduler, stack)
+            client = reconnect()
         elif client is None:
-            client, hooks["expects_workers"] = _start_here(workers, device, scoring, stack)
+            on_gpus = may_have_gpus(device) and resolve_device(device) == "cuda"
+            local = local_client(workers, device, on_gpus=on_gpus, scoring=scoring)
+            client = stack.enter_context(local)
         from lensfinder.execution.dask_runner import DaskRunner
 
-        with closing(DaskRunner(client, use_gpus=device != "cpu", **hooks)) as runner:
+        with closing(DaskRunner(client, use_gpus=device != "cpu", reconnect=reconnect)) as runner:
             yield runner
-
-
-def _start_here(
-    workers: int | None, device: Device, scoring: bool, stack: ExitStack
-) -> tuple[Client, Callable[[], bool]]:
-    """A client of a new local cluster, and a way to ask whether that can replace dead workers."""
-    on_gpus = fork_server.may_have_gpus(device) and resolve_device(device) == "cuda"
-    method = "spawn" if on_gpus else stack.enter_context(fork_server.serving(scoring=scoring))
-    # Only now, so that the server's imports run alongside these.
-    from distributed import Client
-
-    from lensfinder.execution.local_cluster import can_restart_workers, local_cluster
-
-    cluster = stack.enter_context(
-        local_cluster(workers, device, on_gpus=on_gpus, start_method=method)
-    )
-    client = stack.enter_context(Client(cluster, set_as_default=False))
-    return client, functools.partial(can_restart_workers, cluster)
 
 
 def _connect(scheduler: str, stack: ExitStack) -> Client:
     """TLS certificates come from Dask's own configuration."""
-    from distributed import Client
+    from distributed import Client, Security
     from distributed.comm.core import FatalCommClosedError
 
-    option = f"--scheduler {redact(scheduler)}"
+    option, secure = f"--scheduler {redact(scheduler)}", scheduler.startswith("tls://")
     try:
+        if secure and not Security().get_connection_args("client")["ssl_context"]:
+            raise InputError(f"{option} needs certificates. {TLS_ADVICE}")
         client: Client = stack.enter_context(Client(scheduler, set_as_default=False))
     except (FatalCommClosedError, SSLError, FileNotFoundError) as error:
         raise InputError(f"{option}: TLS failed ({error}). {TLS_ADVICE}") from error
     except OSError as error:
         advice = f" If it runs, it may not trust this client. {TLS_ADVICE}"
-        secure = scheduler.startswith("tls://")
         raise TransientError(f"{option}: no Dask scheduler answers.{advice * secure}") from error
     except (TypeError, ValueError, RuntimeError) as error:
-        if "ssl_context" in str(error):
-            raise InputError(f"{option} needs certificates. {TLS_ADVICE}") from error
         raise InputError(
-            f"{option}: {redact(str(error))}. Expected tcp://HOST:PORT or tls://HOST:PORT."
+            f"{option}: {redact_text(str(error))}. Expected tcp://HOST:PORT or tls://HOST:PORT."
         ) from error
     return client

@@ -11,27 +11,24 @@ from contextlib import contextmanager, suppress
 from queue import Empty, SimpleQueue
 from typing import Any
 
-from distributed import Client, Future, KilledWorker, get_worker
+from distributed import Client, Future, KilledWorker
+from distributed.scheduler import NoWorkerError
 
 from lensfinder.errors import LensfinderError, TransientError
-from lensfinder.execution.memory import reuse_freed_memory
-from lensfinder.execution.runners import Item, Kind, Result, is_abandoned
-from lensfinder.faults import storage_faults
+from lensfinder.execution.dask_tasks import Call, Cancellations
+from lensfinder.execution.runners import Item, Kind, Result
 
 # A task holds its resource throughout. Asking for a sliver lets a GPU worker's threads overlap.
-GPU_SHARE = 1 / 64
+GPU_FRACTION = 1 / 64
 # Workers come and go, so they are counted again this often.
-CENSUS_S = 1.0
+RECOUNT_S = 1.0
 TASKS_PER_THREAD = 2
 
 log = logging.getLogger(__name__)
 
 
 class DaskRunner:
-    """`reconnect` replaces a client that lost its scheduler, so that a stage can be tried again.
-
-    A cluster without workers is waited for, as long as it `expects_workers`.
-    """
+    """`reconnect` replaces a client that lost its scheduler, so that a stage can be tried again."""
 
     def __init__(
         self,
@@ -39,14 +36,13 @@ class DaskRunner:
         *,
         use_gpus: bool = True,
         reconnect: Callable[[], Client] | None = None,
-        expects_workers: Callable[[], bool] = lambda: True,
     ) -> None:
-        self._expects_workers = expects_workers
         self.client, self._use_gpus, self._reconnect = client, use_gpus, reconnect
         self._threads: dict[Kind, dict[str, int]] = {}
-        self._census_due = 0.0
+        self._recount_due = 0.0
         # One map's items may come from another's results, and then both have tasks in flight.
-        self._flying: set[Future[Any]] = set()
+        self._in_flight: set[Future[Any]] = set()
+        client.register_plugin(Cancellations())
 
     def map(
         self,
@@ -61,8 +57,8 @@ class DaskRunner:
         yield from self._map(task, iter(items), prefer, suspects)
         # A crash takes the worker's other tasks with it, so each gets a second chance alone.
         for item in suspects:
-            while any(not future.done() for future in self._flying):
-                time.sleep(CENSUS_S / 10)
+            while any(not future.done() for future in self._in_flight):
+                time.sleep(RECOUNT_S / 10)
             crashed: list[Item] = []
             yield from self._map(task, iter([item]), prefer, crashed)
             if crashed and on_crash is None:
@@ -76,32 +72,29 @@ class DaskRunner:
 
     def close(self) -> None:
         """Give up the tasks of maps that an error left unfinished."""
-        while self._flying:
-            self._flying.pop().release()
+        while self._in_flight:
+            self._in_flight.pop().release()
 
     def _connect_again_if_lost(self) -> None:
         if self.client.status != "running" and self._reconnect:
             self.client = self._reconnect()
+            self.client.register_plugin(Cancellations())
 
     def _workers(self) -> dict[Kind, dict[str, int]]:
         """The threads of each worker."""
-        if time.monotonic() >= self._census_due:
+        if time.monotonic() >= self._recount_due:
             with self._scheduler_faults():
-                # `scheduler_info` reads a copy, which a timer replaces with one without workers.
-                scheduler: Any = self.client.scheduler
-                everyone = self.client.sync(scheduler.identity, n_workers=-1)["workers"]
-            if not everyone and not self._expects_workers():
-                raise LensfinderError(
-                    "Every worker has died, and none could be started again. Finished work is "
-                    "kept: check the machine's memory, and run the same command again."
-                )
+                everyone: dict[str, Any] = {}
+                # `scheduler_info` returns a copy, which a timer may just have emptied of workers.
+                while len(everyone) < len(self.client.nthreads()):
+                    everyone = self.client.scheduler_info(n_workers=-1)["workers"]
             if not everyone and (not self._threads or any(self._threads.values())):
                 log.info("Waiting for workers to join.")
             self._threads = {"cpu": {}, "gpu": {}}
             for address, worker in everyone.items():
                 has_gpu = self._use_gpus and "GPU" in worker["resources"]
                 self._threads["gpu" if has_gpu else "cpu"][address] = worker["nthreads"]
-            self._census_due = time.monotonic() + CENSUS_S
+            self._recount_due = time.monotonic() + RECOUNT_S
         return self._threads
 
     def _placement(self, prefer: Kind) -> tuple[int, dict[str, Any]]:
@@ -110,7 +103,7 @@ class DaskRunner:
         threads = sum((workers[prefer] or workers["cpu"] or workers["gpu"]).values())
         options: dict[str, Any] = {}
         if prefer == "gpu" and workers["gpu"]:
-            options = {"resources": {"GPU": GPU_SHARE}}
+            options = {"resources": {"GPU": GPU_FRACTION}}
         elif workers["gpu"] and workers["cpu"]:
             options = {"workers": list(workers["cpu"]), "allow_other_workers": True}
         # An adaptive cluster with no worker yet starts one only when it sees a task.
@@ -123,19 +116,19 @@ class DaskRunner:
         prefer: Kind,
         crashed: list[Item],
     ) -> Iterator[Result]:
-        flying: dict[Future[Any], Item] = {}
-        landed: SimpleQueue[Future[Any]] = SimpleQueue()
+        pending: dict[Future[Any], Item] = {}
+        finished: SimpleQueue[Future[Any]] = SimpleQueue()
         try:
             while True:
                 window, options = self._placement(prefer)
-                for item in itertools.islice(items, max(0, window - len(flying))):
-                    flying[self._submit(_Call(task, item), options, landed.put)] = item
-                if not flying:
+                for item in itertools.islice(items, max(0, window - len(pending))):
+                    pending[self._submit(Call(task, item), options, finished.put)] = item
+                if not pending:
                     return
                 with suppress(Empty):
-                    future = landed.get(timeout=CENSUS_S)
-                    self._flying.discard(future)
-                    item = flying.pop(future)
+                    future = finished.get(timeout=RECOUNT_S)
+                    self._in_flight.discard(future)
+                    item = pending.pop(future)
                     try:
                         result = self._result(future)
                     except KilledWorker:
@@ -144,17 +137,17 @@ class DaskRunner:
                     else:
                         yield result
         finally:
-            self._flying.difference_update(flying)
-            for future in flying:
+            self._in_flight.difference_update(pending)
+            for future in pending:
                 future.release()
 
     def _submit(
-        self, call: _Call, options: dict[str, Any], on_done: Callable[[Future[Any]], None]
+        self, call: Call, options: dict[str, Any], on_done: Callable[[Future[Any]], None]
     ) -> Future[Any]:
         with self._scheduler_faults():
-            future: Future[Any] = self.client.submit(call, pure=False, **options)
+            future: Future[Any] = self.client.submit(call, key=call.key, **options)
             future.add_done_callback(on_done)
-        self._flying.add(future)
+        self._in_flight.add(future)
         return future
 
     def _result(self, future: Future[Any]) -> Any:
@@ -165,6 +158,11 @@ class DaskRunner:
     def _scheduler_faults(self) -> Iterator[None]:
         try:
             yield
+        except NoWorkerError as error:
+            raise LensfinderError(
+                "Every worker has died, and none could be started again. Finished work is kept: "
+                "check the machine's memory, and run the same command again."
+            ) from error
         except Exception as error:
             # Tasks turn their own errors of the operating system into ours, so these are Dask's.
             if self.client.status == "running" and not isinstance(error, CancelledError | OSError):
@@ -173,24 +171,3 @@ class DaskRunner:
                 "The connection to the Dask scheduler was lost. "
                 "Finished work is kept: run the same command again."
             ) from error
-
-
-class _Call:
-    """Keeps Dask from searching a task's arguments for graph keys, and from logging them."""
-
-    def __init__(self, task: Callable[[Item], Result], item: Item) -> None:
-        self.task, self.item = task, item
-        self.__name__ = getattr(getattr(task, "func", task), "__name__", "task")
-
-    def __call__(self) -> object:
-        reuse_freed_memory()
-        worker = get_worker()
-        state = worker.state.tasks[worker.get_current_task()]
-        is_abandoned.set(lambda: state.state == "cancelled")
-        try:
-            with storage_faults():
-                return self.task(self.item)
-        except LensfinderError as error:
-            # Without its chain, whose links may hold credentials or refuse to be pickled.
-            failure = type(error)(str(error))
-        raise failure

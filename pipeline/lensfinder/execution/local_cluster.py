@@ -1,72 +1,137 @@
-"""Workers on this machine: one for each core, or one for each GPU."""
+"""Workers on this machine: one for each core, or one for each GPU.
 
-import functools
+This module imports nothing heavy, so that the workers can do their imports while the driver does.
+"""
+
+from __future__ import annotations
+
 import logging
 import os
+import pickle
+import signal
+import subprocess
 import sys
+import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from importlib.machinery import ModuleSpec
+from contextlib import contextmanager, nullcontext, suppress
+from contextvars import ContextVar
 from importlib.util import find_spec
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import dask
-from dask.system import CPU_COUNT
-from distributed import LocalCluster, Status
-from distributed.system import MEMORY_LIMIT
+from lensfinder.errors import InputError, LensfinderError
+from lensfinder.execution import memory
 
-from lensfinder.errors import InputError
-from lensfinder.execution.clusters import Device
-from lensfinder.execution.fork_server import ONE_THREAD, deaf_to_ctrl_c
+if TYPE_CHECKING:
+    from distributed import Client
 
+# Batch systems often set these to the size of the whole job, which every worker would then take.
+ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1")
+CUTTING_MODULES = ("lensfinder.execution.dask_runner", "lensfinder.execution.planning")
+SCORING_MODULES = (
+    *("lensfinder_core.committee", "lensfinder_core.screening", "lensfinder_core.radii"),
+    *("lensfinder.execution.radii", "zarr"),
+)
 # The threads of a GPU worker read and cut while one of them holds the GPU.
 MAX_THREADS_PER_GPU = 8
 WORKER_BYTES = 2e9
-LOCAL: dict[str, Any] = {
+OPTIONS = {
     "host": "127.0.0.1",
     "dashboard_address": "127.0.0.1:0",
     "scheduler_kwargs": {"dashboard": False},
-    # A scheduler runs whatever it is sent, and other users of this machine can reach loopback.
-    "security": True,
     # The size of a block bounds memory. Dask's limit counts mapped files, and would stall.
     "memory_limit": 0,
     "silence_logs": logging.CRITICAL,
+    "preload": [memory.__name__],
+}
+CONFIG = {
+    "distributed.worker.profile.enabled": False,
+    # The runner gives the tasks of a dead worker their second chance.
+    "distributed.scheduler.allowed-failures": 0,
+    "distributed.scheduler.no-workers-timeout": "3 minutes",
+    # Else Dask gives a worker up for good if it is restarting 15 s after an earlier death.
+    "distributed.deploy.lost-worker-timeout": "365 days",
 }
 
 log = logging.getLogger(__name__)
+_prestarted: ContextVar[subprocess.Popen[bytes] | None] = ContextVar("prestarted", default=None)
+
+
+def may_have_gpus(device: str) -> bool:
+    """Looking for the driver's device files spares a CPU machine the import of torch."""
+    present = any(map(os.path.exists, ("/dev/nvidiactl", "/dev/dxg")))
+    return device == "cuda" or (device == "auto" and present)
 
 
 @contextmanager
-def local_cluster(
-    workers: int | None, device: Device, *, on_gpus: bool, start_method: str
-) -> Iterator[Any]:
-    config = {
-        "distributed.worker.multiprocessing-method": start_method,
-        "distributed.worker.profile.enabled": False,
-        # The runner gives the tasks of a dead worker their second chance.
-        "distributed.scheduler.allowed-failures": 0,
-        # Else Dask gives a worker up for good if it is restarting 15 s after an earlier death.
-        "distributed.deploy.lost-worker-timeout": "365 days",
-    }
-    start = functools.partial(_gpu_cluster, device=device) if on_gpus else _cpu_cluster
-    with _contained(), dask.config.set(config), ExitStack() as stack:
-        with deaf_to_ctrl_c():
-            cluster = stack.enter_context(start(workers))
-        yield cluster
+def prestarted_workers(*, scoring: bool) -> Iterator[None]:
+    """Begin the imports of a cluster of CPU workers, which the block may or may not ask for."""
+    with _host(on_gpus=False, scoring=scoring) as host:
+        token = _prestarted.set(host)
+        try:
+            yield
+        finally:
+            _prestarted.reset(token)
 
 
-def can_restart_workers(cluster: Any) -> bool:
-    return any(nanny.status is Status.running for nanny in list(cluster.workers.values()))
+@contextmanager
+def local_client(
+    workers: int | None, device: str, *, on_gpus: bool, scoring: bool
+) -> Iterator[Client]:
+    """The client of a new cluster. Workers that will do no `scoring` start without PyTorch."""
+    ready = _prestarted.get()
+    with nullcontext(ready) if ready else _host(on_gpus=on_gpus, scoring=scoring) as host:
+        from distributed import Client, Security
+
+        kind, options = _gpu_cluster(workers, device) if on_gpus else _cpu_cluster(workers)
+        # A scheduler runs whatever it is sent, and other users of this machine can reach loopback.
+        security = Security.temporary()
+        assert host.stdin
+        assert host.stdout
+        with suppress(BrokenPipeError):
+            host.stdin.write(
+                pickle.dumps((kind, OPTIONS | options | {"security": security}, CONFIG))
+            )
+        if not (address := host.stdout.readline().decode().strip()):
+            raise LensfinderError("The workers could not be started, for the reason given above.")
+        with Client(address, security=security, set_as_default=False) as client:
+            yield client
 
 
-def _cpu_cluster(workers: int | None) -> Any:
+@contextmanager
+def _host(*, on_gpus: bool, scoring: bool) -> Iterator[subprocess.Popen[bytes]]:
+    """`cluster_host` in a process group of its own, so that Ctrl-C reaches the driver alone."""
+    modules = () if on_gpus else CUTTING_MODULES + SCORING_MODULES * scoring
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        environment = os.environ | ONE_THREAD | ({} if on_gpus else memory.ONE_HEAP)
+        # Workers import what this process would, and nothing from the working folder.
+        path = os.pathsep.join(map(os.path.abspath, sys.path))
+        environment |= {"PYTHONPATH": path, "PYTHONSAFEPATH": "1", "TMPDIR": scratch}
+        # multiprocessing frees the semaphores of stopped workers, and would warn that it did.
+        program = ["-W", "ignore:resource_tracker", "-m", f"{__package__}.cluster_host"]
+        with subprocess.Popen(
+            [sys.executable, *program, scratch, *modules],
+            bufsize=0, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment,
+            process_group=0,
+        ) as host:  # fmt: skip
+            try:
+                yield host
+            finally:
+                with suppress(OSError):
+                    os.killpg(host.pid, signal.SIGTERM)
+
+
+def _cpu_cluster(workers: int | None) -> tuple[str, dict[str, Any]]:
+    from dask.system import CPU_COUNT
+    from distributed.system import MEMORY_LIMIT
+
     fitting = max(1, min(CPU_COUNT, int(MEMORY_LIMIT // WORKER_BYTES)))
-    return LocalCluster(n_workers=workers or fitting, threads_per_worker=1, env=ONE_THREAD, **LOCAL)
+    return "distributed:LocalCluster", {"n_workers": workers or fitting, "threads_per_worker": 1}
 
 
-def _gpu_cluster(workers: int | None, *, device: Device) -> Any:
+def _gpu_cluster(workers: int | None, device: str) -> tuple[str, dict[str, Any]]:
     """One worker for each GPU."""
     import torch
+    from dask.system import CPU_COUNT
 
     gpus = torch.cuda.device_count()
     if workers and workers > gpus:
@@ -75,34 +140,12 @@ def _gpu_cluster(workers: int | None, *, device: Device) -> Any:
             "or use --device cpu."
         )
     threads = min(MAX_THREADS_PER_GPU, max(2, CPU_COUNT // (workers or gpus)))
-    options = {"threads_per_worker": threads, "resources": {"GPU": 1}} | LOCAL
+    options = {"n_workers": workers, "threads_per_worker": threads, "resources": {"GPU": 1}}
     if find_spec("dask_cuda"):
-        from dask_cuda import LocalCUDACluster
-
-        return LocalCUDACluster(n_workers=workers, device_memory_limit=None, **options)
+        return "dask_cuda:LocalCUDACluster", options | {"device_memory_limit": None}
     advice = "Install lensfinder with its `cuda` extra"
     if (workers or gpus) > 1:
         if device == "cuda":
             raise InputError(f"Several GPUs need dask-cuda. {advice}, or use --workers 1.")
         log.warning("Only the first of %d GPUs is used. %s to use them all.", gpus, advice)
-    return LocalCluster(n_workers=1, **options)
-
-
-@contextmanager
-def _contained() -> Iterator[None]:
-    """Keep the start of workers from touching the calling program.
-
-    A spawned process runs the user's script again unless the script's module is named
-    `__main__`, and Dask leaves the workers' settings in this process's environment.
-    """
-    main = sys.modules["__main__"]
-    spec, environment = getattr(main, "__spec__", None), dict(os.environ)
-    main.__spec__ = ModuleSpec("__main__", None)
-    try:
-        yield
-    finally:
-        main.__spec__ = spec
-        for name in (*dask.config.get("distributed.nanny.pre-spawn-environ"), "PYTHONHASHSEED"):
-            os.environ.pop(name, None)
-            if name in environment:
-                os.environ[name] = environment[name]
+    return "distributed:LocalCluster", options | {"n_workers": 1}

@@ -14,7 +14,7 @@ Result = TypeVar("Result")
 Kind = Literal["cpu", "gpu"]
 
 # Set by a runner whose tasks can outlive the driver that asked for them.
-is_abandoned: ContextVar[Callable[[], bool]] = ContextVar("is_abandoned", default=lambda: False)
+is_cancelled: ContextVar[Callable[[], bool]] = ContextVar("is_cancelled", default=lambda: False)
 
 
 class Runner(Protocol):
@@ -76,7 +76,7 @@ def map_batches(
 
 def stop_if_abandoned() -> None:
     """End a task whose driver has gone, before it gets in the way of the driver that resumes."""
-    if is_abandoned.get()():
+    if is_cancelled.get()():
         raise LensfinderError("The search that sent this task was stopped.")
 
 

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import logging
+import os
 import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any, Unpack
 
-from lensfinder.execution import BLOCK_PX, fork_server
+from lensfinder.execution import BLOCK_PX
+from lensfinder.execution.local_cluster import may_have_gpus, prestarted_workers
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -60,9 +63,10 @@ def search(
         "reading": reading, "until": until, "keep": keep, "screen": screen, "block_px": block_px,
         "workers": workers, "device": device, "scheduler": scheduler, "overwrite": overwrite,
     }  # fmt: skip
-    on_cores = client is None and scheduler is None and not fork_server.may_have_gpus(device)
-    imports_ahead = "lensfinder.execution.stages" not in sys.modules
-    with fork_server.head_start(wanted=on_cores and imports_ahead, scoring=until != "stamps"):
+    on_cores = client is None and scheduler is None and not may_have_gpus(device)
+    # With a second core, the workers do their imports while this process does its own.
+    early = on_cores and "lensfinder.execution.stages" not in sys.modules and os.cpu_count() != 1
+    with prestarted_workers(scoring=until != "stamps") if early else nullcontext():
         return _search(options, rates, client)
 
 

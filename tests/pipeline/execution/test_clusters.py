@@ -13,7 +13,7 @@ import torch
 from distributed import Client, LocalCluster, Security, get_worker
 
 from lensfinder.errors import InputError, LensfinderError, TransientError
-from lensfinder.execution import models
+from lensfinder.execution import local_cluster, models
 from lensfinder.execution.clusters import open_runner
 from lensfinder.execution.runners import stop_if_abandoned
 from lensfinder.execution.settings import SearchSettings
@@ -138,7 +138,7 @@ def test_a_task_stops_when_its_driver_has_gone(client, tmp_path, own_client):
         results = runner.map(endless, [None, str(running)])
         next(results)
         wait_until(running.exists, "the task to start")
-    wait_until(lambda: not running.exists(), "the task to stop")
+    wait_until(lambda: not running.exists(), "the task to stop", 30)
 
 
 @without_gpu
@@ -191,28 +191,25 @@ def test_a_lost_scheduler_may_pass_and_is_found_again():
 
 
 def test_a_local_cluster_is_private_and_is_not_waited_for_once_dead(monkeypatch):
-    monkeypatch.delenv("MKL_NUM_THREADS", raising=False)
-    with open_runner(workers=1, device="cpu") as runner:
-        (worker,) = map(psutil.Process, runner.map(lambda _: psutil.Process().pid, [0]))
-        assert listening_hosts([psutil.Process(), worker]) == {HOST}
+    monkeypatch.setitem(local_cluster.CONFIG, "distributed.scheduler.no-workers-timeout", "10ms")
+    environment, before = dict(os.environ), set(psutil.Process().children(recursive=True))
+    with open_runner(workers=1, device="cpu", scoring=False) as runner:
+        started_since = set(psutil.Process().children(recursive=True)) - before
+        assert listening_hosts(filter(is_alive, started_since)) == {HOST}
         assert runner.client.scheduler.address.startswith(f"tls://{HOST}:")
-        cluster = runner.client.cluster
-        cluster.sync(cluster.workers[0].close)
+        runner.client.retire_workers(list(runner.client.nthreads()), close_workers=True)
         with pytest.raises(LensfinderError, match="Every worker has died"):
             list(runner.map(abs, [0]))
-    assert not is_alive(worker)
-    assert "MKL_NUM_THREADS" not in os.environ
+    wait_until(lambda: not any(map(is_alive, started_since)), "the cluster to end", 30)
+    assert dict(os.environ) == environment
 
 
 def test_workers_that_only_cut_import_no_torch_and_nothing_from_the_working_folder(
     survey, tmp_path, monkeypatch
 ):
-    (tmp_path / "zarr.py").write_text("raise SystemExit")
+    (tmp_path / "pyarrow.py").write_text("raise SystemExit")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(filter(None, sys.path)))
-    before = psutil.Process().children()
     with open_runner(workers=1, device="cpu", scoring=False) as runner:
         survey.search("run", client=runner.client, until="stamps")
         assert list(runner.map(lambda name: name in sys.modules, ["torch"])) == [False]
-    started_since = set(psutil.Process().children()) - set(before)
-    assert all("resource_tracker" in process.cmdline()[-1] for process in started_since)

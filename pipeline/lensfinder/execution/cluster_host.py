@@ -1,0 +1,50 @@
+"""The program that holds a local Dask cluster: `local_cluster` starts it, and talks to it by pipes.
+
+Starting workers changes a process's environment, runs its main script again and leaves a fork
+server behind. In a process of their own, none of that touches the program that asked for them.
+"""
+
+import multiprocessing
+import os
+import pickle
+import pkgutil
+import shutil
+import signal
+import sys
+from contextlib import suppress
+
+
+def start_method(modules: list[str]) -> str:
+    """Workers are forked from one process that has imported `modules`, where that is safe."""
+    # The path of the server's socket is too long where TMPDIR is.
+    with suppress(OSError):
+        if modules and sys.platform == "linux":
+            context = multiprocessing.get_context("forkserver")
+            context.set_forkserver_preload(modules)
+            # The server starts with its first process. Dask would give it modules of its own.
+            context.Process(target=int).start()
+            return "forkserver"
+    return "spawn"
+
+
+def serve(modules: list[str]) -> None:
+    """Read what cluster to start, answer with its address, and hold it until the pipe closes."""
+    answers = os.fdopen(os.dup(sys.stdout.fileno()), "wb", buffering=0)
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    method = start_method(modules)
+    import dask
+
+    kind, options, config = pickle.load(sys.stdin.buffer)
+    dask.config.set(config | {"distributed.worker.multiprocessing-method": method})
+    cluster = pkgutil.resolve_name(kind)(**options)
+    answers.write(f"{cluster.scheduler_address}\n".encode())
+    os.read(sys.stdin.fileno(), 1)
+
+
+if __name__ == "__main__":
+    scratch, *preloaded = sys.argv[1:]
+    with suppress(EOFError, BrokenPipeError):
+        serve(preloaded)
+    # A driver that is alive ends this process itself, so this one was killed.
+    shutil.rmtree(scratch, ignore_errors=True)
+    os.kill(0, signal.SIGTERM)
