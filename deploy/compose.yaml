@@ -67,7 +67,7 @@ services:
     <<: *service
     command: >-
       dask worker tls://dask-scheduler:8786 --nworkers ${LENSFINDER_WORKERS:-2} --nthreads 1
-      --memory-limit 0 --dashboard-address 127.0.0.1:0
+      --memory-limit 0 --preload lensfinder.execution.memory --dashboard-address 127.0.0.1:0
     depends_on: [dask-scheduler]
 
   dask-gpu-worker:
@@ -76,7 +76,7 @@ services:
     image: lensfinder:cuda
     command: >-
       dask cuda worker tls://dask-scheduler:8786 --resources GPU=1 --nthreads 4
-      --memory-limit 0 --dashboard-address 127.0.0.1:0
+      --memory-limit 0 --preload lensfinder.execution.memory --dashboard-address 127.0.0.1:0
     depends_on: [dask-scheduler]
     deploy:
       resources:

@@ -80,6 +80,7 @@ spec:
             - tls://lensfinder-scheduler:8786
             - --nthreads=1
             - --memory-limit=0
+            - --preload=lensfinder.execution.memory
             - --dashboard-address=127.0.0.1:0
           resources:
             requests: {cpu: 1, memory: 2Gi}
@@ -119,6 +120,7 @@ spec:
             - --resources=GPU=1
             - --nthreads=4
             - --memory-limit=0
+            - --preload=lensfinder.execution.memory
             - --dashboard-address=127.0.0.1:0
           resources:
             requests: {cpu: 4, memory: 10Gi}

@@ -11,6 +11,7 @@ jobqueue:
       dashboard_address: 127.0.0.1:0
     worker-extra-args:
       - --memory-limit=0
+      - --preload=lensfinder.execution.memory
       - --dashboard-address=127.0.0.1:0
       - --lifetime=230m
       - --lifetime-stagger=4m

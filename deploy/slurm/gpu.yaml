@@ -15,6 +15,7 @@ jobqueue:
     worker-extra-args:
       - --resources=GPU=1
       - --memory-limit=0
+      - --preload=lensfinder.execution.memory
       - --dashboard-address=127.0.0.1:0
       - --lifetime=230m
       - --lifetime-stagger=4m

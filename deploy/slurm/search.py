@@ -12,6 +12,7 @@ import dask
 from dask_jobqueue import SLURMCluster
 
 from lensfinder.cli import main
+from lensfinder.execution.slurm import keeping_jobs
 
 parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
 parser.add_argument("jobs", type=int, help="how many Slurm jobs to keep running")
@@ -20,12 +21,10 @@ options = parser.parse_args()
 
 # The jobs read a one-off TLS key from files in your home that only you can open.
 with SLURMCluster(security=True, shared_temp_directory=Path.home()) as cluster:
-    # Unlike `scale`, this replaces jobs that reach their time limit.
-    cluster.adapt(minimum_jobs=options.jobs, maximum_jobs=options.jobs)
     trust = {
         "distributed.comm.tls.ca-file": cluster.security.tls_ca_file,
         "distributed.comm.tls.client.cert": cluster.security.tls_client_cert,
         "distributed.comm.tls.client.key": cluster.security.tls_client_key,
     }
-    with dask.config.set(trust):
+    with dask.config.set(trust), keeping_jobs(cluster, options.jobs):
         main(["search", *options.search, "--scheduler", cluster.scheduler_address])

@@ -10,12 +10,14 @@ import dask
 import pytest
 import typer
 import yaml
-from dask_jobqueue.slurm import SLURMJob
+from dask_jobqueue.slurm import SLURMCluster, SLURMJob
+from distributed import Status
 from distributed.cli import dask_worker
 
 from lensfinder.cli import build_app
+from lensfinder.execution import slurm
 from tests import disturbances
-from tests.services import HOST, run_to_end
+from tests.services import HOST, run_to_end, wait_until
 
 ROOT = Path(__file__).parents[2]
 DEPLOY = ROOT / "deploy"
@@ -61,40 +63,67 @@ def test_the_dockerfile_copies_what_exists_and_is_not_ignored():
     assert [name for name in sources if not (ROOT / name).exists()] == []
 
 
-def test_the_slurm_jobs_for_cpus_have_a_thread_for_each_worker():
-    settings = yaml.safe_load((DEPLOY / "slurm/cpu.yaml").read_text())["jobqueue"]["slurm"]
+@pytest.mark.parametrize(
+    ("kind", "threads", "workers", "directive"),
+    [("cpu", 1, "16", "--cpus-per-task=16"), ("gpu", 8, None, "--gres=gpu:1")],
+)
+def test_a_slurm_job_has_the_workers_of_its_kind(kind, threads, workers, directive):
+    settings = yaml.safe_load((DEPLOY / f"slurm/{kind}.yaml").read_text())["jobqueue"]["slurm"]
     with dask.config.set({f"jobqueue.slurm.{key}": value for key, value in settings.items()}):
         script = SLURMJob(f"tls://{HOST}:8786").job_script()
     words = shlex.split(script.partition("-m distributed.cli.dask_worker")[2])
     options = dask_worker.main.make_context("worker", words).params
-    assert (options["nthreads"], options["n_workers"], options["preload_argv"]) == (1, "16", ())
-    assert "#SBATCH --cpus-per-task=16" in script
+    assert (options["nthreads"], options["n_workers"]) == (threads, workers)
+    assert not options["preload_argv"]
+    assert f"#SBATCH {directive}" in script
 
 
-def test_a_slurm_job_script_brings_a_worker_to_the_search(tmp_path, tmp_path_factory):
-    """Stand-ins for sbatch and scancel run the job script here."""
+def stand_in_for_slurm(folder, **programs):
+    """The environment in which these shell scripts are Slurm's commands."""
+    for program, script in ({"scancel": "true"} | programs).items():
+        (folder / program).write_text(f"#!/bin/sh\ncd {folder}\n{script}\n")
+        (folder / program).chmod(0o700)
+    return {"PATH": f"{folder}:{os.environ['PATH']}"}
+
+
+def test_slurm_jobs_that_expire_are_replaced_and_finish_the_search(tmp_path, tmp_path_factory):
+    """The first job's two workers retire after a second, before they can finish."""
     survey = disturbances.shared_survey(tmp_path_factory)
-    settings = yaml.safe_load((DEPLOY / "slurm/gpu.yaml").read_text())
+    settings = yaml.safe_load((DEPLOY / "slurm/cpu.yaml").read_text())
+    settings["jobqueue"]["slurm"] |= {"cores": 2, "processes": 2}
     settings["jobqueue"]["slurm"]["scheduler-options"]["host"] = HOST
     (tmp_path / "site.yaml").write_text(yaml.safe_dump(settings))
-    programs = {
-        "sbatch": f'cd {tmp_path}; cp "$1" job; bash job >job.log 2>&1 & echo 1',
-        "scancel": "true",
-    }
-    for program, script in programs.items():
-        (tmp_path / program).write_text(f"#!/bin/sh\n{script}\n")
-        (tmp_path / program).chmod(0o700)
+    expiring = "s/--lifetime=230m --lifetime-stagger=4m/--lifetime=1s/"
+    sbatch = f"""
+        if [ -e first ]; then job=second; cp "$1" $job
+        else job=first; sed '{expiring}' "$1" >$job; fi
+        bash $job >$job.log 2>&1 &
+        echo $!"""
     code = run_to_end(
-        DEPLOY / "slurm/search.py",
-        1,
-        *survey.command(tmp_path / "run")[3:],
+        *(DEPLOY / "slurm/search.py", 1, *survey.command(tmp_path / "run")[3:]),
         log=tmp_path / "log",
         HOME=tmp_path,
-        PATH=f"{tmp_path}:{os.environ['PATH']}",
         DASK_CONFIG=tmp_path / "site.yaml",
+        DASK_DISTRIBUTED__DEPLOY__LOST_WORKER_TIMEOUT="1s",
+        **stand_in_for_slurm(tmp_path, sbatch=sbatch),
     )
     printed = (tmp_path / "log").read_text()
     assert (code, "Traceback" in printed) == (0, False), printed
-    assert "#SBATCH --gres=gpu:1" in (tmp_path / "job").read_text()
+    assert (tmp_path / "second").exists()
     assert not list(tmp_path.glob(".dask-jobqueue*"))
     survey.assert_matches(tmp_path / "run")
+
+
+def test_jobs_that_end_before_joining_are_replaced_but_not_for_ever(tmp_path, monkeypatch, caplog):
+    environment = stand_in_for_slurm(tmp_path, sbatch="echo 7 | tee -a submitted", squeue="echo 8")
+    monkeypatch.setenv("PATH", environment["PATH"])
+    monkeypatch.setattr(slurm, "SQUEUE_INTERVAL_S", 0)
+    monkeypatch.setattr(slurm, "POLL_S", 0.02)
+    scheduler = {"host": HOST, "dashboard_address": f"{HOST}:0"}
+    with (
+        SLURMCluster(cores=2, memory="1GB", scheduler_options=scheduler) as cluster,
+        slurm.keeping_jobs(cluster, 1),
+    ):
+        wait_until(lambda: cluster.status is Status.closed, "it to give up", 60)
+    assert (tmp_path / "submitted").read_text().split() == ["7"] * slurm.MOST_FAILED_ROUNDS
+    assert "ended before a worker joined" in caplog.text
