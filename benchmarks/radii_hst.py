@@ -8,21 +8,12 @@ import os
 from pathlib import Path
 
 import numpy as np
-from astropy.table import Table
 
-import lensfinder
 from lensfinder.flags import Flag
 from lensfinder_core.thresholds import clopper_pearson
+from tests.experiments.hst_radii import measure
 
 GUESS_ARCSEC = 1.15
-
-
-def measure(folder, model=None):
-    """The scores' table, with the published radius of each lens."""
-    table = lensfinder.score(sorted(folder.glob("*.fits")), model=model)
-    published = {row["file"]: row["theta_e_arcsec"] for row in Table.read(folder / "labels.csv")}
-    table["published"] = [published[Path(file).name] for file in table["file"]]
-    return table
 
 
 def main():

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from scipy.stats import ks_2samp
 
-from benchmarks.challenge import COLUMNS, challenge_lenses, simulated_lenses
 from lensfinder_core.preprocessing.background import measure_background
 from lensfinder_core.sim.challenge import ChallengeSimulator
 from lensfinder_core.sim.challenge_presets import PRESETS
+from tests.experiments.challenge_lenses import COLUMNS, challenge_lenses, simulated_lenses
 
 
 @pytest.mark.parametrize("name", PRESETS)

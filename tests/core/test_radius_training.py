@@ -5,12 +5,12 @@ import pytest
 import torch
 from scipy import ndimage
 
-from benchmarks import radii_table4
 from lensfinder_core.nets.losses import mmd
 from lensfinder_core.nets.regressor import MeanVarianceNet
 from lensfinder_core.radii.prediction import predict
 from lensfinder_core.radii.training import Labelled, Schedule, fit
 from lensfinder_core.sim.agarwal import PIXEL_SCALE_ARCSEC, blur_and_bin, simulate_domains
+from tests.experiments import radius_domains
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +36,7 @@ def test_the_ring_lies_at_the_einstein_radius(domains):
 
 def test_the_target_has_the_noise_of_the_sky_and_the_source_has_not(domains):
     source, target = (
-        radii_table4.pixel_noise(part[..., :8, :8]).median(0)[0] for part in domains[:2]
+        radius_domains.pixel_noise(part[..., :8, :8]).median(0)[0] for part in domains[:2]
     )
     sky = 10 ** (0.4 * (26.48 - 18.73)) * PIXEL_SCALE_ARCSEC**2
     assert target[2] == pytest.approx(np.sqrt((sky * 90 + 7**2) / 4) / 90, rel=0.12)
@@ -65,14 +65,14 @@ def test_adaptation_brings_the_embeddings_together_and_still_learns_the_radius(d
     assert apart[1] < apart[0] / 2
 
 
-@pytest.mark.parametrize("model", radii_table4.MODELS)
+@pytest.mark.parametrize("model", radius_domains.MODELS)
 def test_no_target_label_reaches_training_calibration_or_the_choice_of_checkpoint(model, domains):
     """With other target labels, everything but the final metrics stays the same, bit for bit."""
     source, target, radii = (part[:100] for part in domains)
 
     def run(source_radii, target_radii):
         pair = Labelled(source, source_radii), Labelled(target, target_radii)
-        return radii_table4.experiment(model, *pair, Schedule(8, 8))["target"]
+        return radius_domains.experiment(model, *pair, Schedule(8, 8))["target"]
 
     honest, blind = run(radii, radii), run(radii, torch.full_like(radii, torch.nan))
     assert np.isnan(blind.truth).all()

@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
-from benchmarks.interval_coverage import DISTRIBUTIONS, coverage
 from lensfinder_core.thresholds import (
     clopper_pearson,
     count_at_least,
@@ -12,6 +11,7 @@ from lensfinder_core.thresholds import (
     highest,
     null_size_needed,
 )
+from tests.experiments.interval_coverage import DISTRIBUTIONS, coverage
 
 
 @pytest.mark.parametrize(("passing", "total"), [(0, 10), (3, 300), (10, 10), (100, 10**8)])

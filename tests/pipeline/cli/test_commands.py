@@ -31,13 +31,15 @@ def command(capsys, tmp_path, monkeypatch):
     return run
 
 
-def test_help_imports_nothing_heavy_and_a_search_no_prefect():
+def test_help_imports_nothing_heavy_and_a_whole_search_no_prefect(tmp_path):
+    write_tiles(tmp_path / "tiles", columns=[(0, 200)], width=200, height=120)
     script = (
         "import sys, lensfinder.cli; lensfinder.cli.build_app();"
         "assert not {'torch', 'astropy', 'numpy', 'distributed'} & set(sys.modules);"
-        "lensfinder.search; assert 'prefect' not in sys.modules"
+        "lensfinder.search('tiles', 'run', top=1); assert 'prefect' not in sys.modules"
     )
-    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+    assert subprocess.run([sys.executable, "-c", script], cwd=tmp_path).returncode == 0
+    assert (tmp_path / "run/report.html").exists()
 
 
 @pytest.mark.parametrize("verb", VERBS)

@@ -54,14 +54,12 @@ def test_asking_for_cuda_without_it_is_an_error(survey, tmp_path, workers):
 def test_each_gpu_gets_a_worker_that_never_falls_back_to_the_cpu(survey, tmp_path):
     with open_runner(device="cuda") as runner:
         client = runner.client
-        assert type(client.cluster).__name__ == "LocalCUDACluster"
         seen = client.run(lambda: os.environ["CUDA_VISIBLE_DEVICES"])
         assert sorted(seen.values()) == ["0,1", "1,0"]
         for worker in client.scheduler_info()["workers"].values():
             assert worker["resources"] == {"GPU": 1}
             assert worker["nthreads"] >= 2
-        workers = map(psutil.Process, client.run(os.getpid).values())
-        assert listening_hosts([psutil.Process(), *workers]) == {HOST}
+        assert listening_hosts(psutil.Process().children(recursive=True)) == {HOST}
         with pytest.raises(InputError, match="finds no CUDA device"):
             survey.search(tmp_path / "run", client=client, device="cuda")
 

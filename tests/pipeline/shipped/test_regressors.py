@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 import torch
 
-from benchmarks import radii_hst
 from lensfinder.errors import InputError
 from lensfinder.storage.bundles import load_bundle
 from lensfinder.training import regressors
@@ -13,6 +12,7 @@ from lensfinder_core.radii.recipe import RadiusRecipe, simulate
 from lensfinder_core.sim.instruments import INSTRUMENTS
 from lensfinder_core.sim.populations import Population
 from lensfinder_core.sim.stamps import Simulator
+from tests.experiments import hst_radii
 
 TINY = RadiusRecipe(members=2, stamps=40, steps=2, held_out=60)
 
@@ -118,7 +118,7 @@ def test_candidates_with_other_radii_are_not_pulled_towards_the_simulated_ones(s
 
 
 def test_real_hst_lenses_get_their_published_radii(real_data):
-    table = radii_hst.measure(real_data / "hst")
+    table = hst_radii.measure(real_data / "hst")
     miss = np.abs(np.asarray(table["theta_e_arcsec"]) - table["published"])
     assert np.median(miss / table["published"]) <= 0.05
     assert 0.58 <= np.mean(miss <= np.asarray(table["theta_e_err_arcsec"])) <= 0.8
