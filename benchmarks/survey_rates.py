@@ -16,6 +16,7 @@ import numpy as np
 import lensfinder
 from lensfinder.selection.selecting import select
 from lensfinder.storage.options import RankSettings
+from lensfinder.storage.verdicts import Verdicts
 from lensfinder_core.thresholds import clopper_pearson
 
 UNFAMILIAR = {
@@ -47,7 +48,10 @@ def main():
         run = searched(folder, options, seed=41, tiles=options.tiles, lens_fraction=0.001)
         blank = searched(folder, options, seed=42, tiles=2 * options.tiles, lens_fraction=0)
         scores = np.concatenate([part["score"].to_numpy() for part in blank.scored(["score"])])
-        rankings = [select(run, RankSettings(null=n)).ranking for n in ("survey", "simulated")]
+        rankings = [
+            select(run, RankSettings(null=n), lenses=Verdicts.read(run)).ranking
+            for n in ("survey", "simulated")
+        ]
         warnings = json.loads(run.folder.read("report.json"))["unlike_training"]
     print(f"{rankings[0].scored:,} objects set the thresholds and {len(scores):,} test them.")
     print("| null | rate | stated interval | real rate | its interval | real / stated |")

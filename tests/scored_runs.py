@@ -13,6 +13,7 @@ from lensfinder.storage.records import GroupRecord, ModelRecord, RunRecord, Tile
 from lensfinder.storage.run import Run
 from lensfinder.storage.stamps import Stamps, StampWriter, shards
 from lensfinder.storage.units import STAMPS, Counts, Receipt
+from lensfinder.storage.verdicts import Verdicts
 
 BANDS = ("g", "r", "i")
 SCALE_DEG = 0.2 / 3600
@@ -153,4 +154,4 @@ def give_radii(run, theta_e_arcsec):
     rows = selection.rows.drop_columns(["theta_e_arcsec", "theta_e_err_arcsec"])
     for name, value in {"theta_e_arcsec": theta_e_arcsec, "theta_e_err_arcsec": 0.1}.items():
         rows = rows.append_column(name, pa.repeat(value, len(rows)))
-    write_selection(run, replace(selection, rows=rows))
+    write_selection(run, replace(selection, rows=rows), Verdicts.read(run))

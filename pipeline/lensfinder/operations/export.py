@@ -78,9 +78,10 @@ def export_pieces(
         check_extension(out, regions=True)
         folder, name = split(out)
         table_file = _outputs(run, folder, [name], overwrite)
-    selections = _selections(run, rates, everything=all)
+    verdicts = Verdicts.read(run)
+    selections = _selections(run, rates, verdicts, everything=all)
     first = next(selections)
-    verdicts = Verdicts.read(run).with_systems(first.pieces)
+    verdicts = verdicts.with_systems(first.pieces)
     if cutouts is not None:
         from lensfinder.reports.cutouts import cutout_names, write_cutouts
 
@@ -113,19 +114,19 @@ def _outputs(run: Run, folder: Location, names: Iterable[str], overwrite: bool) 
 
 
 def _selections(
-    run: Run, rates: tuple[float, ...] | None, *, everything: bool
+    run: Run, rates: tuple[float, ...] | None, verdicts: Verdicts, *, everything: bool
 ) -> Iterator[Selection]:
     """The run's own rows, or others by the null of its ranking."""
     ranking = current_ranking(run)
     settings = ranking.settings if ranking else recall(run.folder, RankSettings(clear=("fpr",)))
     if everything:
-        return select_all(run, settings, _scored_with_radii(run), like=ranking)
+        return select_all(run, settings, _scored_with_radii(run), lenses=ranking or verdicts)
     if not rates:
         return iter([read_selection(run)])
     simulated = ranking is not None and ranking.null.kind == "simulated"
     null = "simulated" if simulated else settings.null
     settings = settings.model_copy(update={"fpr": rates, "top": None, "null": null})
-    selection = select(run, settings, like=ranking)
+    selection = select(run, settings, lenses=ranking or verdicts)
     with locked(run.folder):
         return iter([replace(selection, rows=fill_radii(run, selection.rows))])
 

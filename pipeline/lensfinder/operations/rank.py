@@ -20,6 +20,7 @@ from lensfinder.storage.options import RankSettings
 from lensfinder.storage.remembered import recall, remember
 from lensfinder.storage.run import Run
 from lensfinder.storage.run_outputs import REPORT, RESULT_FILES, run_inputs, run_outputs
+from lensfinder.storage.verdicts import Verdicts
 
 if TYPE_CHECKING:
     from astropy.table import Table
@@ -69,6 +70,7 @@ def rank_run(
     run: Run, settings: RankSettings, runner: Runner | None = None, *, overwrite: bool = False
 ) -> Table:
     """Write `candidates.csv` and `thresholds.json`. The caller holds the lock."""
-    selection = select(run, settings)
+    verdicts = Verdicts.read(run)
+    selection = select(run, settings, lenses=verdicts)
     rows = fill_radii(run, selection.rows, runner)
-    return write_selection(run, replace(selection, rows=rows), overwrite=overwrite)
+    return write_selection(run, replace(selection, rows=rows), verdicts, overwrite=overwrite)

@@ -33,28 +33,27 @@ SHORT_LIST = 10
 """The rows listed for a field too small for a survey rate, if none passes a simulated one."""
 
 
-def select(run: Run, settings: RankSettings, *, like: Ranking | None = None) -> Selection:
-    """Rank `run`. With `like`, set aside the lenses that ranking did, so that the rates agree."""
-    return _selector(run, settings, like).select()
+def select(run: Run, settings: RankSettings, *, lenses: Ranking | Verdicts) -> Selection:
+    """Rank `run`. Given a ranking, set aside the `lenses` that it did, so that the rates agree."""
+    return _selector(run, settings, lenses).select()
 
 
 def select_all(
-    run: Run, settings: RankSettings, objects: Iterable[pa.Table], *, like: Ranking | None = None
+    run: Run, settings: RankSettings, objects: Iterable[pa.Table], *, lenses: Ranking | Verdicts
 ) -> Iterator[Selection]:
     """`objects`, which are all that `run` scored, ranked in one piece or several.
 
     Pieces of a candidate name it in `merged_into`, instead of being left out.
     """
-    return _selector(run, settings, like).everything(objects)
+    return _selector(run, settings, lenses).everything(objects)
 
 
-def _selector(run: Run, settings: RankSettings, like: Ranking | None) -> _Selector:
-    note = None
-    if like:
-        known, graded = KnownLenses(like.known, settings.match_arcsec), like.graded_lenses
+def _selector(run: Run, settings: RankSettings, lenses: Ranking | Verdicts) -> _Selector:
+    if isinstance(lenses, Ranking):
+        known = KnownLenses(lenses.known, settings.match_arcsec)
+        graded, note = lenses.graded_lenses, None
     else:
-        known, verdicts = KnownLenses.for_run(run, settings), Verdicts.read(run)
-        graded, note = verdicts.lenses(), verdicts.note()
+        known, graded, note = KnownLenses.for_run(run, settings), lenses.lenses(), lenses.note()
     census = take_census(run, known, graded)
     null = choose_null(run, settings, census, known)
     return _Selector(run, settings, known, graded, census, null, note)

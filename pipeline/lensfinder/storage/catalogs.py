@@ -144,10 +144,12 @@ def to_csv(table: pa.Table) -> bytes:
     return bytes(sink.getvalue())
 
 
-def write_selection(run: Run, selection: Selection, *, overwrite: bool = False) -> Table:
+def write_selection(
+    run: Run, selection: Selection, verdicts: Verdicts, *, overwrite: bool = False
+) -> Table:
     """Make `selection` the run's ranking, and return its catalog."""
     folder, ranking = run.folder, selection.ranking
-    table = catalog(run, selection.rows, Verdicts.read(run).with_systems(selection.pieces))
+    table = catalog(run, selection.rows, verdicts.with_systems(selection.pieces))
     outputs, files = run_outputs(folder, overwrite), {CANDIDATES: to_csv(table)}
     outputs.check([CANDIDATES, KNOWN])
     if ranking.known_listed:
