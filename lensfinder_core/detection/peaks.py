@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lensfinder_core.cutting import Floats, Indices, Pixels, gather
+from lensfinder_core.detection.edges import edge_maxima
 
 # Binomial weights: a Gaussian with a sigma of 1.4 px, near the PSF of a well-sampled image.
 _KERNEL = np.array([1, 8, 28, 56, 70, 56, 28, 8, 1], np.float32) / 256
@@ -23,6 +24,8 @@ _SPARSE, _DENSE = (21, 6), (3, 3)
 _PROMINENCE_SIGMA, _PROMINENCE_SHARE, _PROMINENCE_PX = 3.0, 0.05, 15
 # Where part of the lattice has no data, a neighbouring tile may know better: ask for more.
 _PARTIAL_LATTICE_FACTOR = 1.3
+# On the edge half of the kernel has no pixels of its own.
+_EDGE_NOISE_FACTOR = 1.5
 _MIN_COVERAGE = 0.1
 # Work is done in pieces that stay in cache: rows and columns, pixels, and peaks.
 _PATCH, _STRIP_PX, _BATCH = (120, 504), 1 << 16, 512
@@ -37,6 +40,7 @@ class Peaks:
     height: Pixels
     sky: Pixels
     noise: Pixels
+    on_edge: NDArray[np.bool_]
 
 
 def smooth(image: Pixels) -> tuple[Pixels, Pixels | None]:
@@ -57,9 +61,12 @@ def smooth(image: Pixels) -> tuple[Pixels, Pixels | None]:
     return smoothed, noise
 
 
-def find_peaks(smoothed: Pixels, relative_noise: Pixels | None, threshold_sigma: float) -> Peaks:
+def find_peaks(
+    image: Pixels, smoothed: Pixels, relative_noise: Pixels | None, threshold_sigma: float
+) -> Peaks:
     """Peaks above the local sky. `relative_noise` says, in any unit, where noise is higher."""
-    y, x = _local_maxima(smoothed)
+    inner, outer = _local_maxima(smoothed), edge_maxima(image, smoothed)
+    y, x = np.divmod(np.union1d(inner, outer), smoothed.shape[1])
     # Nearly all maxima are noise, and a sparse lattice is enough to see that.
     sky, noise, whole = _surroundings(smoothed, x, y, _SPARSE)
     likely = ~whole | (smoothed[y, x] - sky > 0.4 * threshold_sigma * noise)
@@ -68,22 +75,28 @@ def find_peaks(smoothed: Pixels, relative_noise: Pixels | None, threshold_sigma:
     if relative_noise is not None:
         usual = _median(_lattice(relative_noise, x, y, _SPARSE))[0]
         noise = noise * np.fmax(relative_noise[y, x] / usual, 1)
+    on_edge = np.isin(y * smoothed.shape[1] + x, outer)
+    noise[on_edge] *= _EDGE_NOISE_FACTOR
     height = smoothed[y, x] - sky
     found = height > threshold_sigma * noise * np.where(whole, 1, _PARTIAL_LATTICE_FACTOR)
     needed = np.maximum(_PROMINENCE_SIGMA * noise, _PROMINENCE_SHARE * height)
-    found[found] = _prominence(smoothed, x[found], y[found]) > needed[found]
-    return Peaks(x[found], y[found], height[found], sky[found], noise[found])
+    prominence = _prominence(image, smoothed, x[found], y[found], on_edge[found])
+    found[found] = prominence > needed[found]
+    return Peaks(x[found], y[found], height[found], sky[found], noise[found], on_edge[found])
 
 
 def refine(smoothed: Pixels, *, x: Indices, y: Indices) -> tuple[Floats, Floats]:
     """The top of the parabola through each peak and its neighbours, within the peak's pixel."""
 
-    def shift(before: Pixels, after: Pixels) -> Floats:
-        rise, fall = smoothed[y, x] - before, smoothed[y, x] - after
-        return np.asarray((0.5 * (rise - fall) / (rise + fall)).clip(-0.499, 0.499), np.float64)
+    around = gather(smoothed, x=x, y=y, size=3)
 
-    across = shift(smoothed[y, x - 1], smoothed[y, x + 1])
-    return x + across, y + shift(smoothed[y - 1, x], smoothed[y + 1, x])
+    def shift(line: Pixels) -> Floats:
+        rise, fall = line[:, 1] - line[:, 0], line[:, 1] - line[:, 2]
+        with np.errstate(invalid="ignore", divide="ignore"):
+            offset = np.nan_to_num(0.5 * (rise - fall) / (rise + fall))
+        return np.asarray(offset.clip(-0.499, 0.499), np.float64)
+
+    return x + shift(around[:, 1]), y + shift(around[:, :, 1])
 
 
 def _with_rim(image: Pixels, y: int, x: int) -> Pixels:
@@ -114,8 +127,8 @@ def _filter_rows(padded: Pixels) -> Pixels:
     return total
 
 
-def _local_maxima(image: Pixels) -> tuple[Indices, Indices]:
-    """Of equal neighbours, as on a saturated top, the first in reading order counts."""
+def _local_maxima(image: Pixels) -> Indices:
+    """Flat indices. Of equal neighbours, as on a saturated top, the first counts."""
     height, width = image.shape
     flat, found = image.ravel(), [np.empty(0, np.int64)]
     first, last = width + 1, (height - 1) * width - 1
@@ -129,9 +142,8 @@ def _local_maxima(image: Pixels) -> tuple[Indices, Indices]:
         top = flat[at]
         highest = (top > flat[at - width - 1]) & (top > flat[at - width + 1])
         found.append(at[highest & (top >= flat[at + width - 1]) & (top >= flat[at + width + 1])])
-    y, x = np.divmod(np.concatenate(found), width)
-    inside = (x > 0) & (x < width - 1)
-    return y[inside], x[inside]
+    at = np.concatenate(found)
+    return np.asarray(at[(at % width > 0) & (at % width < width - 1)])
 
 
 def _lattice(image: Pixels, x: Indices, y: Indices, stride: tuple[int, int]) -> Pixels:
@@ -183,7 +195,9 @@ def _median(samples: Pixels) -> tuple[Pixels, NDArray[np.bool_]]:
     return middle, ~partial
 
 
-def _prominence(smoothed: Pixels, x: Indices, y: Indices) -> Pixels:
+def _prominence(
+    image: Pixels, smoothed: Pixels, x: Indices, y: Indices, on_edge: NDArray[np.bool_]
+) -> Pixels:
     """How far one must descend, at least, to leave each peak for higher ground."""
     offsets = np.arange(-_PROMINENCE_PX, _PROMINENCE_PX + 1)
     ring = np.rint(np.hypot(offsets, offsets[:, None])).ravel()
@@ -193,6 +207,10 @@ def _prominence(smoothed: Pixels, x: Indices, y: Indices) -> Pixels:
     for start in range(0, len(x), _BATCH):
         part = slice(start, start + _BATCH)
         windows = gather(smoothed, x=x[part], y=y[part], size=len(offsets))
+        # Smoothing carries a slope on into the blank beyond the edge, which is no higher ground.
+        edge = on_edge[part]
+        blank = np.isnan(gather(image, x=x[part][edge], y=y[part][edge], size=len(offsets)))
+        windows[edge] = np.where(blank, np.nan, windows[edge])
         tops = np.fmax.reduceat(windows.reshape(len(windows), -1)[:, order], starts, axis=1)
         beyond_higher = np.logical_or.accumulate(tops > tops[:, :1], axis=1)
         prominence[part] = tops[:, 0] - np.nanmin(np.where(beyond_higher, np.inf, tops), axis=1)

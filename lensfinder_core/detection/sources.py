@@ -28,6 +28,7 @@ class Sources:
     significance: Floats  # of the smoothed peak
     merged: NDArray[np.bool_]
     crowded: NDArray[np.bool_]
+    on_edge: NDArray[np.bool_]  # its peak is on the edge of the data, so its centre may lie beyond
 
 
 def reach_px(pixel_scale_arcsec: float, binning: int = 1) -> int:
@@ -57,7 +58,7 @@ def detect(
     relative_noise = None if rms is None else _binned(rms, binning)
     if at_holes is not None:
         relative_noise = at_holes if relative_noise is None else at_holes * relative_noise
-    peaks = find_peaks(smoothed, relative_noise, threshold_sigma)
+    peaks = find_peaks(image, smoothed, relative_noise, threshold_sigma)
     x, y = refine(smoothed, x=peaks.x, y=peaks.y)
     flux, size_px = _photometry(image, smoothed, peaks, APERTURE_ARCSEC / scale_arcsec)
     absorbed, members = group(smoothed, peaks, scale_arcsec)
@@ -72,12 +73,13 @@ def detect(
         significance=significance[kept],
         merged=members[kept] > 0,
         crowded=members[kept] >= _CROWDED_PEAKS,
+        on_edge=peaks.on_edge[kept],
     )
 
 
 def stellar_size_arcsec(sources: Sources) -> float | None:
     """The size of a star: the pile-up among the smallest bright sources. None if too few."""
-    sizes = np.sort(sources.size_arcsec[sources.significance > _STAR_SIGMA])
+    sizes = np.sort(sources.size_arcsec[(sources.significance > _STAR_SIGMA) & ~sources.on_edge])
     sizes = sizes[sizes > 0]
     if len(sizes) < _MIN_STARS:
         return None

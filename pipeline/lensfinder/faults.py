@@ -33,6 +33,17 @@ def raise_unless_missing(error: OSError) -> None:
         raise PermissionError(errno.EACCES, "The web server refused access") from None
 
 
+def is_storage_fault(error: Exception) -> bool:
+    """Whether a disk or a network failed. A decoder's `OSError` has no error number."""
+    refused = isinstance(error, PermissionError) or getattr(error, "errno", None) is not None
+    return refused or _is_remote(error) or _transient_cause(error) is not None
+
+
+def _is_remote(error: Exception) -> bool:
+    classes = _loaded(_AIOHTTP, "ClientError") + _loaded(_BOTOCORE, "BotoCoreError", "ClientError")
+    return isinstance(error, classes)
+
+
 def _is_outage(error: BaseException) -> bool:
     if isinstance(error, _loaded(_AIOHTTP, "ClientSSLError") + _loaded(_BOTOCORE, "SSLError")):
         return False
@@ -74,10 +85,7 @@ def storage_faults() -> Iterator[None]:
             raise
         if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
             raise LensfinderError(f"The disk is full. {advice} when there is room.") from None
-        remote = _loaded(_AIOHTTP, "ClientError") + _loaded(
-            _BOTOCORE, "BotoCoreError", "ClientError"
-        )
-        if isinstance(error, (OSError, *remote)):
+        if isinstance(error, OSError) or _is_remote(error):
             raise LensfinderError(_describe(error)) from None
         raise
 

@@ -50,9 +50,11 @@ class StampSource:
         from lensfinder.execution.layout import TileLayout, cut
 
         layout = TileLayout.model_validate(self.tile.layout)
-        layout.require_unchanged()
-        objects = self.unit.read_table(self.unit.required_receipt(), "objects").take(rows)
-        return cut(layout.read(self.name), objects)[0]
+        same_files, receipt = layout.require_unchanged(), self.unit.required_receipt()
+        images = layout.read(self.name)
+        if not same_files and receipt.pixel_checksum not in (None, images.checksum()):
+            raise layout.changed()
+        return cut(images, self.unit.read_table(receipt, "objects").take(rows))[0]
 
 
 def sources(run: Run, objects: pa.Table) -> Iterator[tuple[StampSource, NDArray[np.int64]]]:

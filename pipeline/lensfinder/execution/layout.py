@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import compress
+
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
@@ -9,7 +11,7 @@ from pydantic import AliasChoices, Field
 
 from lensfinder.errors import InputError, redact
 from lensfinder.execution.tables import QUALITY_SCHEMA
-from lensfinder.io.globbing import list_files
+from lensfinder.io.globbing import files_fingerprint, files_origin, list_files
 from lensfinder.records import Record
 from lensfinder.storage.files import fingerprint
 from lensfinder.storage.stamps import Stamps
@@ -24,8 +26,8 @@ from lensfinder.surveys import (
     read_block,
 )
 from lensfinder.surveys.objects import rows_in
-from lensfinder.surveys.survey import files_fingerprint
 from lensfinder_core.preprocessing.noise import stamp_noise
+from lensfinder_core.signal_to_noise import signal_to_noise
 
 NO_NOISE = "no measurable noise"
 # Odd, so that the samples do not fall in step with the overlaps of a regular tiling.
@@ -68,12 +70,18 @@ class TileLayout(Record):
         choice = self.choice.model_copy(update={"used": used})
         return self.model_copy(update={"choice": choice}).read(unit), rows
 
-    def require_unchanged(self) -> None:
-        if files_fingerprint(list_files(self.group.urls)) != self.group.fingerprint:
-            raise InputError(
-                f"{redact(self.group.urls[0])} has changed since the search, so stamps that were "
-                "not kept cannot be cut from it. Run the search again."
-            )
+    def require_unchanged(self) -> bool:
+        """Refuse files of another size or time. Returns whether they are the very same files."""
+        files = list_files(self.group.urls)
+        if files_fingerprint(files) != self.group.fingerprint:
+            raise self.changed()
+        return bool(self.group.origin) and files_origin(files) == self.group.origin
+
+    def changed(self) -> InputError:
+        return InputError(
+            f"{redact(self.group.urls[0])} has changed since the search, so stamps that were "
+            "not kept cannot be cut from it. Run the search again."
+        )
 
 
 def cut(images: BlockImages, objects: pa.Table) -> tuple[Stamps, pa.Table]:
@@ -81,7 +89,10 @@ def cut(images: BlockImages, objects: pa.Table) -> tuple[Stamps, pa.Table]:
     made = cut_stamps(images, objects)
     noise, usable = measure_noise(made.pixels)
     dropped = pa.array(np.full(len(usable), NO_NOISE), mask=usable)
-    quality = pa.table([made.valid_fraction, made.flags, dropped], schema=QUALITY_SCHEMA)
+    names = [band.image.band for band in images.bands.values()]
+    bands = [",".join(compress(names, measured)) for measured in (noise > 0).tolist()]
+    columns = [made.valid_fraction, signal_to_noise(made.pixels), bands, made.flags, dropped]
+    quality = pa.table(columns, schema=QUALITY_SCHEMA)
     return Stamps(made.pixels, noise, made.wcs), quality
 
 

@@ -25,6 +25,8 @@ from lensfinder.surveys import (
     plan_blocks,
     read_tiles,
 )
+from lensfinder.surveys.images.grouping import nothing_to_read
+from lensfinder.surveys.images.tiles import Ignored
 from lensfinder_core import STAMP_PX
 
 # Tiny files share a task, up to this many pixels of tiles and stamps, or this many units.
@@ -56,16 +58,18 @@ class Planner:
         layouts, errors = [], {}
         try:
             with as_tile_error(group.name):
-                tiles, _ = read_tiles(group, self.options)
+                tiles, ignored = read_tiles(group, self.options)
         except TileError as error:
-            tiles, errors = [], {group.name: str(error)}
+            tiles, ignored, errors = [], [], {group.name: str(error)}
         for tile in tiles:
             try:
                 with as_tile_error(tile.name):
                     layouts.append(self._layout(group, tile))
             except TileError as error:
                 errors[tile.name] = str(error)
-        return GroupPlan(group, self.fingerprint(group), layouts, errors)
+        return GroupPlan(
+            group, self.fingerprint(group), layouts, errors, () if tiles else tuple(ignored)
+        )
 
     def _layout(self, group: FileGroup, tile: Tile) -> TileLayout:
         choice = bands_for(tile, self.manifest)
@@ -94,6 +98,8 @@ class GroupPlan:
     fingerprint: str
     layouts: list[TileLayout]
     errors: dict[str, str]
+    left_out: tuple[Ignored, ...] = ()
+    """Why its files hold no image to search, if they hold none."""
 
     def units(self, listed: dict[str, TileRows] | None) -> list[Unit]:
         size_bytes = self.group.size_bytes / max(1, sum(len(t.blocks) for t in self.layouts))
@@ -144,10 +150,11 @@ def describe_choice(manifest: Manifest, choice: BandChoice) -> tuple[str, ...]:
 def first_usable(survey: Survey, model: str | None) -> tuple[FileGroup, Tile, str, Bundle]:
     """The first tile that can be searched, and the model for it; else why the first cannot."""
     bundle = load_bundle(model) if model else None
-    errors = []
+    errors, ignored = [], []
     for group in survey.groups:
         try:
-            tiles, _ = read_tiles(group, survey.options)
+            tiles, unused = read_tiles(group, survey.options)
+            ignored += unused
         except InputError as error:
             errors.append(error)
             continue
@@ -160,7 +167,7 @@ def first_usable(survey: Survey, model: str | None) -> tuple[FileGroup, Tile, st
                 errors.append(error)
             else:
                 return group, tile, location, chosen
-    raise errors[0] if errors else InputError("The inputs hold no image.")
+    raise errors[0] if errors else nothing_to_read(survey.sources.inputs, ignored)
 
 
 def in_tasks(units: Iterable[Unit]) -> Iterator[list[Unit]]:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from lensfinder.errors import InputError, LensfinderError
+from lensfinder.errors import InputError, LensfinderError, redact
 from lensfinder.execution.catalog_partition import CatalogPartition
 from lensfinder.execution.clusters import open_runner
 from lensfinder.execution.overlaps import merge_overlaps
@@ -144,11 +144,17 @@ class Search:
 
         plans = map_batches(self.runner, planner.read_headers, batches, on_crash=on_crash)
         partition = CatalogPartition(self.run, self.prepared) if survey.catalogs else None
+        left_out: dict[str, str] = {}
         for plan in partition.divide(plans) if partition else plans:
             units = plan.units(partition.tiles if partition else None)
             plan.save(self.run.folder, units)
             progress.total_bytes -= 0 if units else plan.group.size_bytes
+            left_out |= {item.url: item.reason for item in plan.left_out}
             yield from units
+        if left_out:
+            url, reason = min(left_out.items())
+            message = "FITS files with no image to search: %d, such as %s (%s)."
+            log.warning(message, len(left_out), redact(url), reason)
         if partition:
             self.run = partition.run
 

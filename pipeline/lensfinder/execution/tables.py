@@ -11,7 +11,13 @@ from lensfinder_core.sky import ARCSEC, positions, vectors
 
 TRAINED_ON_ARCSEC = 1.0
 QUALITY_SCHEMA = pa.schema(
-    {"valid_fraction": pa.float64(), "flags": pa.int32(), "dropped": pa.string()}
+    {
+        "valid_fraction": pa.float64(),
+        "signal_to_noise": pa.float64(),
+        "bands": pa.string(),
+        "flags": pa.int32(),
+        "dropped": pa.string(),
+    }
 )
 
 
@@ -26,13 +32,10 @@ def with_quality(found: pa.Table, parts: list[pa.Table]) -> pa.Table:
     """The objects, with what cutting showed about them."""
     measured = pa.concat_tables([QUALITY_SCHEMA.empty_table(), *parts])
     quality = spread(measured, rows_to_cut(found), len(found))
-    flags = pc.bit_wise_or(found["flags"], quality["flags"].fill_null(0))
-    return (
-        found.drop_columns(["flags", "dropped"])
-        .append_column("valid_fraction", quality["valid_fraction"])
-        .append_column("flags", flags)
-        .append_column("dropped", pc.coalesce(found["dropped"], quality["dropped"]))
-    )
+    columns = {name: table[name] for table in (found, quality) for name in table.column_names}
+    columns["flags"] = pc.bit_wise_or(found["flags"], quality["flags"].fill_null(0))
+    columns["dropped"] = pc.coalesce(found["dropped"], quality["dropped"])
+    return pa.table(columns)
 
 
 def score_table(objects: pa.Table, scored: pa.Table, model: Model) -> pa.Table:

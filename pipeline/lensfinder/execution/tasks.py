@@ -17,17 +17,19 @@ from lensfinder.execution.layout import TileLayout, coverage, cut
 from lensfinder.execution.models import Model
 from lensfinder.execution.runners import stop_if_abandoned
 from lensfinder.execution.tables import rows_to_cut, score_table, with_quality
+from lensfinder.execution.upgrading import upgraded
 from lensfinder.faults import TileError, as_tile_error
 from lensfinder.storage.files import Folder, fingerprint, from_parquet
 from lensfinder.storage.stamps import StampWriter, shards
 from lensfinder.storage.units import (
     DAMAGE,
     FAILURE,
+    RECEIPT,
     STAMPS,
     Counts,
-    Entry,
     Keep,
     Receipt,
+    TableEntry,
     TableName,
     UnitFolder,
 )
@@ -103,7 +105,7 @@ class _Work:
         stop_if_abandoned()
         self.store.folder.remove(FAILURE)
         receipt = self.store.receipt()
-        if receipt and self._has_stamps(receipt):
+        if receipt and self._has_stamps(receipt) and (receipt := self._if_same_pixels(receipt)):
             if not self.job.score or self.store.is_sound(receipt, "scores", self.scoring):
                 return 0
             if receipt.keep == "all":
@@ -120,6 +122,27 @@ class _Work:
             and not self.store.folder.exists(DAMAGE)
         )
 
+    def _if_same_pixels(self, receipt: Receipt) -> Receipt | None:
+        """Files of the same name, size and time may still be others. Then their pixels decide."""
+        origin = self.unit.layout.group.origin
+        note, seen = f"tiles/verified/{self.unit.name}", f"{origin} {receipt.pixel_checksum}"
+        if origin and (
+            receipt.origin == origin or self.job.run.read_if_present(note) == seen.encode()
+        ):
+            return receipt
+        try:
+            images, _ = self._read()
+        except TileError:
+            self.store.folder.remove(RECEIPT)
+            raise
+        if receipt.pixel_checksum is None:
+            return upgraded(self.store, receipt, images, origin)
+        if receipt.pixel_checksum != images.checksum():
+            return None
+        if origin:
+            self.job.run.write(note, seen)
+        return receipt
+
     def _score_stored(self, receipt: Receipt) -> int:
         objects, reader = self.store.read_table(receipt, "objects"), self.store.stamps(receipt)
         rows = rows_to_cut(objects)
@@ -130,7 +153,9 @@ class _Work:
         return receipt.counts.cut
 
     def _cut_and_score(self) -> int:
-        images, found = self._find()
+        images, listed = self._read()
+        with as_tile_error(images.tile.name):
+            found = find_objects(images, self.unit.layout.options, listed)
         stop_if_abandoned()
         self.store.clear()
         rows, keep_all = rows_to_cut(found), self.job.keep == "all"
@@ -138,7 +163,7 @@ class _Work:
         with closing(self._cut(images, found, rows, qualities, write=keep_all)) as batches:
             scored = self._score(batches) if self.job.score else deque(batches, maxlen=0)
         objects = with_quality(found, qualities)
-        tables: dict[TableName, Entry] = {}
+        tables: dict[TableName, TableEntry] = {}
         if self.job.score:
             scores = score_table(objects, scored, self.job.model)
             tables["scores"] = self.store.write_table("scores", scores, self.scoring)
@@ -147,17 +172,14 @@ class _Work:
         self._commit(images, objects, tables)
         return len(rows)
 
-    def _find(self) -> tuple[BlockImages, pa.Table]:
-        listed = None
-        if self.unit.catalog is not None:
-            listed = pa.concat_tables(from_parquet(self.job.run.read(n)) for n in self.unit.catalog)
-        layout = self.unit.layout
+    def _read(self) -> tuple[BlockImages, pa.Table | None]:
+        """The block's pixels, and its rows of the catalog if there is one."""
+        layout, name = self.unit.layout, self.unit.name
+        parts = [from_parquet(self.job.run.read(file)) for file in self.unit.catalog or ()]
         with as_tile_error(layout.tile.name):
-            if listed is None:
-                images = layout.read(self.unit.name)
-            else:
-                images, listed = layout.read_listed(self.unit.name, listed)
-            return images, find_objects(images, layout.options, listed)
+            if self.unit.catalog is None:
+                return layout.read(name), None
+            return layout.read_listed(name, pa.concat_tables(parts))
 
     def _cut(
         self,
@@ -208,7 +230,7 @@ class _Work:
         return np.sort(rows[np.argsort(-scores["score"].take(rows).to_numpy())[:count]])
 
     def _commit(
-        self, images: BlockImages, objects: pa.Table, tables: dict[TableName, Entry]
+        self, images: BlockImages, objects: pa.Table, tables: dict[TableName, TableEntry]
     ) -> None:
         stop_if_abandoned()
         samples = coverage(images)
@@ -221,5 +243,7 @@ class _Work:
             circle_deg=enclosing_circle(np.concatenate([positions(objects), positions(samples)])),
             keep=self.job.keep,
             stamp_sizes=(self.store.folder / STAMPS).sizes(),
+            origin=self.unit.layout.group.origin,
+            pixel_checksum=images.checksum(),
         )
         self.store.commit(receipt, tables)

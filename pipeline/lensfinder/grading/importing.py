@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from lensfinder.errors import InputError, redact
-from lensfinder.io.tables import read_positions
+from lensfinder.io.tables import read_positions, texts
 from lensfinder.selection.locating import locate
-from lensfinder.selection.user_tables import read_grades, texts
+from lensfinder.selection.user_tables import read_grades
 from lensfinder.storage.crossmatch import Place
 from lensfinder.storage.files import Location
 from lensfinder.storage.formats import printable

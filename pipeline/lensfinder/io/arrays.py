@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lensfinder.errors import InputError, redact
+from lensfinder.faults import is_storage_fault
 from lensfinder.io.globbing import base_name
-from lensfinder.io.streams import is_storage_fault, local_path, open_bytes
+from lensfinder.io.streams import local_path, open_bytes
 from lensfinder.storage.zarr_stores import zarr_store
 
 ARRAY_SUFFIX = re.compile(r"\.(npy|h5|hdf5?|zarr)$", re.IGNORECASE)

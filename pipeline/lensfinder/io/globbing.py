@@ -5,25 +5,19 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
+from urllib.parse import unquote
 
 from fsspec.implementations.local import LocalFileSystem
 
 from lensfinder.errors import InputError, redact
 from lensfinder.faults import raise_unless_missing
-from lensfinder.storage.files import Location, resolve
+from lensfinder.storage.files import Location, fingerprint, resolve
 
 Locations = Location | Iterable[Location]
 
 _CHANGE_KEYS = (
-    "ETag",
-    "etag",
-    "md5Hash",
-    "mtime",
-    "LastModified",
-    "Last-Modified",
-    "last_modified",
-    "created",
-)
+    "ETag", "etag", "md5Hash", "mtime", "LastModified", "Last-Modified", "last_modified", "created",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -34,6 +28,8 @@ class Listed:
     size_bytes: int
     version: str
     named_outright: bool
+    # Changes whenever the file is replaced, even by one of the same size and time; or is empty.
+    identity: str
 
     @property
     def name(self) -> str:
@@ -41,8 +37,30 @@ class Listed:
 
 
 def base_name(url: str) -> str:
-    """The last part of a path or URL, without any query."""
-    return (url.partition("?")[0] if url.startswith("http") else url).rpartition("/")[2]
+    return plain_path(url).rpartition("/")[2]
+
+
+def plain_path(url: str) -> str:
+    """A web address without its query and its percent-encoding; any other as it is."""
+    return unquote(url.partition("?")[0]) if _on_web(url) else url
+
+
+def _on_web(url: str) -> bool:
+    return url.startswith(("http://", "https://"))
+
+
+def files_fingerprint(files: list[Listed]) -> str:
+    """Of names, sizes and times. It is stored in runs, so web names stay encoded."""
+    paths = [file.url.partition("?")[0] if _on_web(file.url) else file.url for file in files]
+    return fingerprint(
+        [(p.rpartition("/")[2], f.size_bytes, f.version) for p, f in zip(paths, files, strict=True)]
+    )
+
+
+def files_origin(files: list[Listed]) -> str:
+    """The same only for the same files in the same place. Empty if their storage cannot tell."""
+    known = all(file.identity for file in files)
+    return fingerprint([(redact(file.url), file.identity) for file in files]) if known else ""
 
 
 def as_list(locations: Locations | None) -> list[str]:
@@ -82,7 +100,11 @@ def _expand(location: str) -> Iterator[Listed]:
         url = found if local else location if root is None else fs.unstrip_protocol(found)
         folder = "" if root is None else found[len(root) :].rpartition("/")[0].strip("/")
         version = next((str(info[key]) for key in _CHANGE_KEYS if key in info), "")
-        return Listed(url, folder, info.get("size") or 0, version, root is None)
+        # A web server's time of change counts whole seconds, and survives a copy.
+        identity = info.get("ETag", "") if _on_web(url) else version
+        identity += f" {info.get('ino')} {info.get('created')}" if local else ""
+        folder = unquote(folder) if _on_web(url) else folder
+        return Listed(url, folder, info.get("size") or 0, version, root is None, identity)
 
     try:
         info = fs.info(path)

@@ -15,7 +15,7 @@ from fsspec.compression import compr
 from fsspec.implementations.local import LocalFileSystem
 
 from lensfinder.errors import InputError, redact
-from lensfinder.faults import raise_unless_missing
+from lensfinder.faults import is_storage_fault, raise_unless_missing
 from lensfinder.storage.files import resolve
 
 MAX_UNPACKED_BYTES = 64 << 30
@@ -72,15 +72,6 @@ def parsing(part: str) -> Iterator[None]:
         if isinstance(error, InputError | MemoryError) or is_storage_fault(error):
             raise
         raise EOFError(f"{part} cannot be read: {error}") from error
-
-
-def is_storage_fault(error: Exception) -> bool:
-    """Whether a disk or a network failed. A decoder's `OSError` has no error number."""
-    return (
-        isinstance(error, ConnectionError | TimeoutError | PermissionError)
-        or getattr(error, "errno", None) is not None
-        or type(error).__module__.startswith(("aiohttp", "botocore", "aiobotocore", "fsspec"))
-    )
 
 
 def _serves_ranges(stream: BinaryIO) -> bool:

@@ -18,10 +18,9 @@ from lensfinder.storage.bundles import load_bundle
 from lensfinder.storage.files import Location, absolute
 from lensfinder.storage.outputs import Outputs
 from lensfinder.surveys.images.headers import read_tiles
-from lensfinder.surveys.images.tiles import Image
+from lensfinder.surveys.images.tiles import Ignored, Image
 from lensfinder.surveys.options import Reading
 from lensfinder.surveys.presets import GENERIC, preset_named
-from lensfinder.surveys.survey import Ignored
 from lensfinder.surveys.survey_file import survey_file_text
 
 _EMPTY_ROW = {

@@ -7,10 +7,10 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from lensfinder.errors import InputError, redact
-from lensfinder.io.columns import as_floats, find_column
-from lensfinder.io.tables import read_positions
+from lensfinder.io.columns import LABEL_NAMES, as_floats, as_labels, find_column
+from lensfinder.io.tables import read_column, read_positions, texts
 from lensfinder.selection.locating import locate
-from lensfinder.selection.user_tables import read_grades, read_labels, texts
+from lensfinder.selection.user_tables import read_grades
 from lensfinder.storage.records import ModelRecord
 from lensfinder.storage.run import Run
 from lensfinder.storage.verdicts import IS_LENS, SAME_PLACE_ARCSEC
@@ -78,8 +78,8 @@ def read_non_lenses(url: str) -> pa.Table:
             "non-lenses: from `lensfinder score`, or a list of this run's objects."
         )
     kept = np.ones(len(table), bool)
-    if (labels := read_labels(table, url)) is not None:
-        kept &= np.array([label is False for label in labels], bool)
+    if (labels := read_column(table, LABEL_NAMES, url, as_labels)) is not None:
+        kept &= labels == 0
     if (grades := read_grades(table, url)) is not None:
         kept &= np.array([not (grade and IS_LENS[grade]) for grade in grades], bool)
     return table.filter(kept)

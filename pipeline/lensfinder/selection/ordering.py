@@ -18,7 +18,7 @@ from lensfinder_core.merging import find_systems
 
 COLUMNS = [
     *("id", "ra", "dec", "score", "probability", "score_spread", "members"),
-    *("x", "y", "flux", "mag", "flags", "tile", "unit", "row"),
+    *("x", "y", "flux", "mag", "flags", "tile", "bands", "unit", "row"),
 ]
 # Ties fall by id and place, never by the order in which units were read.
 ORDER = [("score", "descending"), *((name, "ascending") for name in ("id", "tile", "x", "y"))]

@@ -1,56 +1,30 @@
-"""The columns of the tables that users bring: grades, labels and known lenses."""
+"""The columns of the tables that users bring: grades and known lenses."""
 
 from __future__ import annotations
-
-from collections.abc import Container
 
 import numpy as np
 import pyarrow as pa
 
 from lensfinder.errors import InputError, redact
-from lensfinder.io.columns import as_text, find_column, plain_name
-from lensfinder.io.tables import read_positions
+from lensfinder.io.columns import FALSE_WORDS, as_words, refuse
+from lensfinder.io.tables import read_column, read_positions, texts
 from lensfinder.storage.catalogs import iau_names
 from lensfinder.storage.grades import LETTERS, Letter
 
-_NOT_A_LENS = ("x", "no", "nonlens", "notalens", "notlens")
-GRADE_WORDS: dict[str, Letter] = {letter.lower(): letter for letter in LETTERS}
-GRADE_WORDS |= dict.fromkeys(_NOT_A_LENS, "N")
-LABEL_WORDS = dict.fromkeys(["1", "true", "t", "yes", "y", "lens"], True)
-LABEL_WORDS |= dict.fromkeys(["0", "false", "f", "n", *_NOT_A_LENS], False)
-
-
-def texts(table: pa.Table, names: tuple[str, ...], url: str) -> list[str | None] | None:
-    """The cells of the first of `names` that the table has."""
-    name = find_column(table.column_names, names, redact(url))
-    return None if name is None else list(as_text(table[name].combine_chunks()).to_pylist())
+# F is left out, since as a grade it could as well be the worst of A to F.
+_GRADE_WORDS: dict[str, Letter] = {word: "N" for word in FALSE_WORDS if word != "f"}
+_GRADE_WORDS |= {letter.lower(): letter for letter in LETTERS}
 
 
 def read_grades(table: pa.Table, url: str) -> list[Letter | None] | None:
-    cells = texts(table, ("grade",), url)
-    if cells is None:
-        return None
-    words = _words(cells, GRADE_WORDS, url, "a grade of A, B, C, or N for not a lens")
-    return [GRADE_WORDS[word] if word else None for word in words]
+    return read_column(table, ("grade",), url, _as_grades)
 
 
-def read_labels(table: pa.Table, url: str) -> list[bool | None] | None:
-    cells = texts(table, ("is_lens", "label", "lens"), url)
-    if cells is None:
-        return None
-    words = _words(cells, LABEL_WORDS, url, "a label of 1 for a lens or 0 for a non-lens")
-    return [LABEL_WORDS[word] if word else None for word in words]
-
-
-def _words(
-    cells: list[str | None], allowed: Container[str], url: str, expected: str
-) -> list[str | None]:
-    # Only spaces and hyphens within a word are let go: "A-", "B?" and "-1" mean something else.
-    words = {c: plain_name(c) if c[0].isalnum() and c[-1].isalnum() else c for c in cells if c}
-    for cell, word in words.items():
-        if word not in allowed:
-            raise InputError(f"{redact(url)} holds {cell!r}; expected {expected}.")
-    return [words[cell] if cell else None for cell in cells]
+def _as_grades(cells: pa.Array, where: str) -> list[Letter | None]:
+    words = as_words(cells).to_pylist()
+    unknown = [word is not None and word not in _GRADE_WORDS for word in words]
+    refuse(cells, pa.array(unknown, pa.bool_()), where, "a grade of A, B, C, or N for not a lens")
+    return [_GRADE_WORDS.get(word) for word in words]
 
 
 def read_named_positions(url: str) -> list[tuple[str, float, float]]:

@@ -48,6 +48,7 @@ COLUMNS: dict[str, tuple[str | None, str]] = {
     "x": ("pix", "Column in the tile, counted from 0"),
     "y": ("pix", "Row in the tile, counted from 0"),
     "mag": ("mag", "Magnitude at detection, where the zero point is known"),
+    "bands": (None, "The bands that were scored, by the survey's names for them"),
     "known": (None, "Name of the matching known lens"),
     "grade": (None, "Consensus grade: A, B, C, or N for not a lens"),
     "grades": (None, "Each grader's grade"),

@@ -17,10 +17,18 @@ def _made_from(run: Run) -> bytes:
     return fingerprint(run.record.model.fingerprint, run.record.scoring, run.record.groups).encode()
 
 
+def _pixels(run: Run) -> bytes:
+    """Tiles can change while their names, sizes and times stay."""
+    sums = [receipt.pixel_checksum for _, _, receipt in run.finished_units()]
+    return fingerprint(sums).encode() if any(sums) else b""
+
+
 def write_injections(run: Run, injections: pa.Table) -> None:
     if missing := [name for name in COLUMNS if name not in injections.column_names]:
         raise ValueError(f"injections lack the columns {missing}")
-    stamped = injections.replace_schema_metadata({"made_from": _made_from(run)})
+    stamped = injections.replace_schema_metadata(
+        {"made_from": _made_from(run), "pixels": _pixels(run)}
+    )
     run.folder.write(INJECTIONS, to_parquet(stamped))
 
 
@@ -34,5 +42,7 @@ def read_injections(run: Run) -> pa.Table | None:
         raise DamagedRunError(
             f"{run.folder}/{INJECTIONS} is damaged. Delete it, or run `lensfinder completeness`."
         ) from error
-    current = (table.schema.metadata or {}).get(b"made_from") == _made_from(run)
+    stored = table.schema.metadata or {}
+    same_pixels = not stored.get(b"pixels") or stored[b"pixels"] == _pixels(run)
+    current = stored.get(b"made_from") == _made_from(run) and same_pixels
     return table if current and len(table) else None

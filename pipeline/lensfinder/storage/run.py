@@ -28,7 +28,7 @@ COLUMN_TYPES = {
     **dict.fromkeys(["edge_px", "valid_fraction"], pa.float64()),
     **dict.fromkeys(["score", "probability", "score_spread"], pa.float32()),
     "members": pa.list_(pa.float32()),
-    **dict.fromkeys(["dropped", "tile", "unit"], pa.string()),
+    **dict.fromkeys(["dropped", "tile", "unit", "bands"], pa.string()),
     "flags": pa.int32(),
     "row": pa.int64(),
 }
@@ -113,8 +113,9 @@ class Run:
                 group = GroupRecord.model_validate_json(self.folder.read(f"tiles/{key}.json"))
             except (FileNotFoundError, ValidationError):
                 group = None
-            current = group.tiles if group and group.fingerprint == expected else None
-            yield from current or [TileRecord(name=key)]
+            yield from (
+                group.tiles if group and group.fingerprint == expected else [TileRecord(name=key)]
+            )
 
     def _unit_state(self, name: str, expected: str) -> UnitState:
         unit = self.unit(name)
@@ -131,9 +132,12 @@ class Run:
     ) -> Iterator[pa.Table]:
         """Every object once, scored or dropped, a unit at a time: `id` and `COLUMN_TYPES`."""
         wanted = list(columns or ["id", *COLUMN_TYPES])
+        # Release 0.1.0 stored the bands of each tile, and not those of each object.
+        tiles = self.tile_records() if "bands" in wanted else ()
+        bands: dict[str | None, str] = {tile.name: ",".join(tile.bands.values()) for tile in tiles}
         for tile, name, receipt in (unit for unit in self.finished_units() if only(unit[2])):
             table = self.unit(name).objects(receipt, wanted)
-            constants = {"tile": tile, "unit": name}
+            constants = {"tile": tile, "unit": name, "bands": bands.get(tile)}
             yield pa.table({c: _column(table, c, constants.get(c)) for c in wanted})
 
     def scored(self, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:

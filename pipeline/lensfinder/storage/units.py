@@ -35,7 +35,7 @@ class Counts(Record):
         return cls(cut=objects["dropped"].null_count, dropped=dropped)
 
 
-class Entry(Record):
+class TableEntry(Record):
     """A stored table: the fingerprint of what it was made from, and the checksum of its file."""
 
     fingerprint: str
@@ -45,7 +45,7 @@ class Entry(Record):
 class Receipt(Record):
     """Written last, so that whatever it names is whole. The only state that a resume reads."""
 
-    tables: dict[TableName, Entry]
+    tables: dict[TableName, TableEntry]
     counts: Counts
     copies: Counts = Counts()
     area_deg2: float = 0.0
@@ -55,6 +55,10 @@ class Receipt(Record):
     """The fraction of the area that another tile accounts for."""
     keep: Keep = "all"
     stamp_sizes: dict[str, int] = {}
+    origin: str = ""
+    """That of the files that were read: see `FileGroup.origin`."""
+    pixel_checksum: str | None = None
+    """Of the block as it was read. Release 0.1.0 stored none."""
 
     def holds(self, name: TableName, fingerprint: str) -> bool:
         return name in self.tables and self.tables[name].fingerprint == fingerprint
@@ -76,7 +80,9 @@ class UnitFolder:
             raise DamagedRunError(f"{self.folder} has no valid receipt. Run the search again.")
         return receipt
 
-    def commit(self, receipt: Receipt, tables: dict[TableName, Entry], **changes: Any) -> Receipt:
+    def commit(
+        self, receipt: Receipt, tables: dict[TableName, TableEntry], **changes: Any
+    ) -> Receipt:
         """Write `receipt` with these tables added and these fields changed."""
         receipt = receipt.model_copy(update={"tables": receipt.tables | tables, **changes})
         self.folder.write(RECEIPT, receipt.model_dump_json())
@@ -87,10 +93,10 @@ class UnitFolder:
         for name in (RECEIPT, STAMPS, DAMAGE):
             self.folder.remove(name)
 
-    def write_table(self, name: TableName, table: pa.Table, fingerprint: str) -> Entry:
+    def write_table(self, name: TableName, table: pa.Table, fingerprint: str) -> TableEntry:
         data = to_parquet(table)
         self.folder.write(f"{name}.parquet", data)
-        return Entry(fingerprint=fingerprint, checksum=checksum(data))
+        return TableEntry(fingerprint=fingerprint, checksum=checksum(data))
 
     def read_table(
         self, receipt: Receipt, name: TableName, columns: list[str] | None = None

@@ -6,10 +6,10 @@ from lensfinder.surveys.images.band_choice import BandChoice, choose_bands, choo
 from lensfinder.surveys.images.blocks import Block, BlockImages, plan_blocks, read_block
 from lensfinder.surveys.images.cutting import CutStamps, cut_stamps
 from lensfinder.surveys.images.headers import read_tiles
-from lensfinder.surveys.images.tiles import Tile
+from lensfinder.surveys.images.tiles import FileGroup, Tile
 from lensfinder.surveys.objects import find_objects
 from lensfinder.surveys.options import SurveyOptions
-from lensfinder.surveys.survey import FileGroup, Survey, load_survey
+from lensfinder.surveys.survey import Survey, load_survey
 
 __all__ = [
     "BandChoice",

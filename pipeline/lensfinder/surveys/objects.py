@@ -39,7 +39,7 @@ def find_objects(
     edge_px = np.minimum(np.minimum(x, grid.width - 1 - x), np.minimum(y, grid.height - 1 - y))
     found["mag"] = np.where(np.isinf(found["mag"]), np.nan, found["mag"])
     flags = found["flags"] | (0 if grid.on_sky else int(Flag.NO_WCS))
-    names = "id", "ra", "dec", "x", "y", "flux", "mag", "size_arcsec"
+    names = "id", "ra", "dec", "x", "y", "flux", "mag", "size_arcsec", "on_edge"
     return pa.table(
         {name: found[name] for name in names}
         | {
@@ -113,6 +113,7 @@ def _detected(images: BlockImages, options: SurveyOptions) -> Columns:
     return {
         "id": ids, "ra": ra, "dec": dec, "x": x, "y": y, "flux": flux, "mag": mag,
         "size_arcsec": size,
+        "on_edge": sources.on_edge[own],
         "star": size < _STAR_SIZE_RATIO * star_size,
         "no_data": np.zeros(len(x), np.bool_),
         "flags": (sources.merged * int(Flag.MERGED) + sources.crowded * int(Flag.CROWDED))[own],
@@ -158,6 +159,7 @@ def _listed(images: BlockImages, rows: pa.Table) -> Columns:
         "flux": optional("flux", np.nan),
         "mag": optional("mag", np.nan),
         "size_arcsec": optional("size_arcsec", np.nan),
+        "on_edge": np.zeros(len(x), np.bool_),
         "star": optional("star", False),
         "no_data": np.isnan(centres).all(axis=(1, 2)) | ~images.grid.holds(x=x, y=y),
         "flags": np.zeros(len(x), np.int32),

@@ -1,38 +1,16 @@
-"""A survey: the user's files, grouped into tiles by name alone."""
+"""A survey: the user's files, grouped into tiles, and the options for reading them."""
 
-import fnmatch
-import re
-from collections import Counter, defaultdict
 from typing import Any
 
 from lensfinder.errors import InputError, redact
-from lensfinder.io.globbing import Listed, Locations, as_list, list_files
+from lensfinder.io.globbing import Locations, as_list, files_fingerprint, list_files
 from lensfinder.io.table_files import TABLE_SUFFIX
 from lensfinder.records import Record
-from lensfinder.storage.files import Location, absolute, fingerprint
-from lensfinder.surveys.images.file_names import FITS_SUFFIX, FileName, parse_name, shared_folder
+from lensfinder.storage.files import Location, absolute
+from lensfinder.surveys.images.grouping import group_files, nothing_to_read
+from lensfinder.surveys.images.tiles import FileGroup, Ignored
 from lensfinder.surveys.options import SETTING_NAMES, SurveyOptions
 from lensfinder.surveys.survey_file import InputPaths, checked, read_survey_file
-
-# A shell's `*` names these outright too. Any other file named outright is tried as FITS.
-_OTHER_FILE = re.compile(r"\.(e?csv|tsv|txt|md|json|reg|vot|xml|parquet|png|jpe?g|pdf|log)$", re.I)
-
-
-class Ignored(Record):
-    """A file, or one HDU of it, that is not used."""
-
-    url: str
-    reason: str
-    hdu: int | None = None
-
-
-class FileGroup(Record):
-    """The files that hold one tile's bands, noise maps and masks."""
-
-    name: str
-    urls: tuple[str, ...]
-    fingerprint: str
-    size_bytes: int
 
 
 class Survey(Record):
@@ -51,7 +29,7 @@ def load_survey(
     catalog: Locations | None = None,
     **settings: Any,
 ) -> Survey:
-    """Find and group the files. No header is read.
+    """Find and group the files.
 
     `inputs` are files, folders, globs, URLs or a survey.toml; `survey` is a preset's name or a
     survey.toml. `settings` are the keys of `Reading` or of a survey.toml. They override the
@@ -99,62 +77,3 @@ def gather_settings(inputs: Locations, **given: Any) -> tuple[InputPaths, Survey
         where = f"{redact(files[0])} sets no `inputs`, and no" if files else "No"
         raise InputError(f"{where} files were given. Name FITS files, folders, globs or URLs.")
     return sources, options
-
-
-def group_files(
-    files: list[Listed], options: SurveyOptions, exclude: tuple[str, ...] = ()
-) -> tuple[list[FileGroup], list[Ignored]]:
-    members: dict[tuple[str, str], list[tuple[Listed, FileName]]] = defaultdict(list)
-    ignored = []
-    for file in files:
-        name = parse_name(file.url, options)
-        if reason := _why_ignored(file, name, exclude):
-            ignored.append(Ignored(url=file.url, reason=reason))
-        else:
-            folder = "" if name.by_pattern else shared_folder(file.url.rpartition("/")[0], options)
-            members[folder, name.tile].append((file, name))
-    for key, group in list(members.items()):
-        if all(name.role not in (None, "image") for _, name in group):
-            reason = "its name marks a noise map or a mask, and no image has the same name"
-            ignored += [Ignored(url=file.url, reason=reason) for file, _ in members.pop(key)]
-    names = {key: _group_name(key[0], *group[0], options) for key, group in members.items()}
-    uses = Counter(names.values())
-    groups = [
-        FileGroup(
-            name=name if uses[name] == 1 else f"{name}~{fingerprint(redact(key[0]))[:8]}",
-            urls=tuple(file.url for file, _ in members[key]),
-            fingerprint=files_fingerprint([file for file, _ in members[key]]),
-            size_bytes=sum(file.size_bytes for file, _ in members[key]),
-        )
-        for key, name in names.items()
-    ]
-    return sorted(groups, key=lambda group: group.name), ignored
-
-
-def nothing_to_read(inputs: tuple[str, ...], ignored: list[Ignored]) -> InputError:
-    reasons = "".join(f"\n  {redact(item.url)}: {item.reason}" for item in ignored[:5])
-    if any("name marks" in item.reason for item in ignored):
-        reasons += '\nIf a name misleads, set roles = { WORD = "image" } in a survey.toml.'
-    return InputError(f"{redact(inputs[0])}: found no FITS image to read.{reasons}")
-
-
-def _why_ignored(file: Listed, name: FileName, exclude: tuple[str, ...]) -> str | None:
-    for pattern in exclude:
-        if fnmatch.fnmatch(file.name, pattern) or fnmatch.fnmatch(file.url, f"*/{pattern}"):
-            return f"it matches the excluded pattern {pattern}"
-    if not FITS_SUFFIX.search(file.name) and (
-        _OTHER_FILE.search(file.name) or not file.named_outright
-    ):
-        return "it is not named like a FITS file"
-    if name.role == "ignore":
-        return "its name marks a PSF, a catalog (see --catalog) or another by-product"
-    return None
-
-
-def _group_name(folder: str, file: Listed, name: FileName, options: SurveyOptions) -> str:
-    below = "" if name.by_pattern else shared_folder(file.relative_folder, options)
-    return f"{below}/{name.tile}".strip("/") or redact(folder).rpartition("/")[2] or "image"
-
-
-def files_fingerprint(files: list[Listed]) -> str:
-    return fingerprint([(file.name, file.size_bytes, file.version) for file in files])

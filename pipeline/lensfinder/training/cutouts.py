@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from lensfinder.errors import InputError, redact
 from lensfinder.execution.layout import measure_noise
-from lensfinder.io.globbing import Locations, as_list, base_name, list_files
+from lensfinder.io.globbing import Locations, as_list, base_name, files_fingerprint, list_files
 from lensfinder.storage.files import Folder, Location, absolute, fingerprint
 from lensfinder.storage.labelled import Columns, LabelledSet, pixel_scale_range, write_labelled
 from lensfinder.surveys.cutouts.files import CutoutFile, find_cutouts
@@ -19,7 +19,6 @@ from lensfinder.surveys.cutouts.labels import Labels, read_labels
 from lensfinder.surveys.cutouts.reading import read_cutouts
 from lensfinder.surveys.cutouts.stacks import open_stack
 from lensfinder.surveys.images.bands import family
-from lensfinder.surveys.survey import files_fingerprint
 
 LABEL_FILES = ("labels.csv", "classifications.csv")
 

@@ -144,7 +144,7 @@ def test_each_ccd_of_a_camera_is_a_tile_with_its_own_weight(tmp_path):
     ccds = [wcs_cards(centre=(150 + n / 50, 2)) | {"EXTNAME": f"N{n}"} for n in range(3)]
     for kind in "ooi", "oow":
         path = tmp_path / f"c4d_170316_062107_{kind}_z_ls9.fits"
-        write_hdus(path, [(noise(), cards) for cards in ccds], BAND="z")
+        write_hdus(path, [(noise() ** 2, cards) for cards in ccds], BAND="z")
     tiles = tiles_of(tmp_path)
     assert len({tile.name for tile in tiles}) == 3
     assert [(t.images[0].plane.hdu, t.images[0].noise.plane.hdu) for t in tiles] == [
@@ -156,7 +156,7 @@ def test_each_ccd_of_a_camera_is_a_tile_with_its_own_weight(tmp_path):
 
 def test_folders_can_give_the_band_and_the_kind_of_map(tmp_path):
     for name in "g/a.fits", "r/a.fits", "rms/a_r.fits", "masks/a.fits", "notes.txt":
-        write_image(tmp_path / name)
+        write_image(tmp_path / name, noise() ** 2)
     g, r = only_tile([path for path in tmp_path.rglob("*") if path.is_file()]).images
     assert (g.band, g.noise, r.band, r.noise.kind) == ("g", None, "r", "rms")
     assert g.mask == r.mask is not None

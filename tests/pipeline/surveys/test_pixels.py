@@ -1,7 +1,3 @@
-import functools
-import threading
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
-
 import fsspec
 import numpy as np
 import pytest
@@ -23,6 +19,7 @@ from tests.fits_files import (
     write_hdus,
     write_image,
 )
+from tests.web_folder import served
 
 BOX = Box(x0=31, x1=200, y0=77, y1=163)
 DITHERED = {"quantize_method": 1, "dither_seed": 9990, "quantize_level": 4}
@@ -115,13 +112,6 @@ def test_one_maskbits_image_masks_each_band_by_its_own_bits(tmp_path):
     assert holes == {"g": [[1, 1]], "r": [[2, 2]]}
 
 
-def test_a_mask_of_unknown_meaning_that_hides_everything_stops_the_run(tmp_path):
-    write_image(tmp_path / "a.fits")
-    write_image(tmp_path / "a_mask.fits", np.ones(SHAPE, np.uint8))
-    with pytest.raises(InputError, match="mask_bits"):
-        read_all(tmp_path)
-
-
 @pytest.mark.parametrize("compressed", [None, DITHERED])
 def test_blank_sky_is_invalid_even_after_dithering_but_a_lone_zero_is_not(tmp_path, compressed):
     pixels = noise()
@@ -168,20 +158,14 @@ def test_a_block_of_a_remote_file_fetches_only_its_own_rows(
 
 def test_a_web_server_that_sends_only_whole_files_is_read(tmp_path):
     path = write_image(tmp_path / "data/a_r.fits", noise((400, 400)))
-    handler = functools.partial(SimpleHTTPRequestHandler, directory=tmp_path)
-    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        root = f"http://127.0.0.1:{server.server_port}"
-        try:
-            for url in f"{root}/data/a_r.fits?token=secret", f"{root}/data/":
-                (image,) = only_tile(url).images
-                assert image.band == "r"
-                expected = fits.getdata(path)[77:163, 31:200]
-                np.testing.assert_array_equal(read_band(image, BOX).pixels, expected)
-            with pytest.raises(InputError, match=r"gone\.fits: no such file"):
-                only_tile(f"{root}/gone.fits?token=secret")
-        finally:
-            server.shutdown()
+    with served(tmp_path) as root:
+        for url in f"{root}/data/a_r.fits?token=secret", f"{root}/data/":
+            (image,) = only_tile(url).images
+            assert image.band == "r"
+            expected = fits.getdata(path)[77:163, 31:200]
+            np.testing.assert_array_equal(read_band(image, BOX).pixels, expected)
+        with pytest.raises(InputError, match=r"gone\.fits: no such file"):
+            only_tile(f"{root}/gone.fits?token=secret")
 
 
 def test_a_lost_connection_is_not_blamed_on_the_file(tmp_path, remote, monkeypatch):

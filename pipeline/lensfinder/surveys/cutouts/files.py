@@ -11,11 +11,12 @@ from lensfinder.io.globbing import Locations, base_name, list_files
 from lensfinder.surveys.cutouts.stacks import band_labels, open_stack
 from lensfinder.surveys.images.bands import UNKNOWN, band_of_label
 from lensfinder.surveys.images.grids import plain_grid
+from lensfinder.surveys.images.grouping import group_files, nothing_to_read
 from lensfinder.surveys.images.headers import read_tiles
 from lensfinder.surveys.images.tiles import Image, Tile
 from lensfinder.surveys.options import SurveyOptions
 from lensfinder.surveys.presets import GENERIC, preset_named
-from lensfinder.surveys.survey import gather_settings, group_files, nothing_to_read
+from lensfinder.surveys.survey import gather_settings
 
 _IN_ZARR = re.compile(r"(.*?\.zarr)/", re.IGNORECASE)
 
@@ -49,7 +50,7 @@ def find_cutouts(inputs: Locations, **settings: Any) -> list[CutoutFile]:
     listed = [file for file in listed if not _IN_ZARR.match(file.url)]
     arrays = [file.url for file in listed if ARRAY_SUFFIX.search(file.name)]
     others = [file for file in listed if not ARRAY_SUFFIX.search(file.name)]
-    groups, ignored = group_files(others, options, sources.exclude)
+    groups, ignored = group_files(others, options, sources.exclude, cutouts=True)
     found = []
     for group in groups:
         tiles, unused = read_tiles(group, options, cutouts=True)

@@ -12,8 +12,9 @@ from lensfinder.flags import Flag
 from lensfinder.surveys.cutouts.files import CutoutFile
 from lensfinder.surveys.cutouts.stacks import Stack, open_stack
 from lensfinder.surveys.images.band_choice import BandChoice, choose_bands
-from lensfinder.surveys.images.band_pixels import blank_out, read_band
+from lensfinder.surveys.images.band_pixels import read_band
 from lensfinder.surveys.images.cutting import CutStamps, cut_at, cut_middles
+from lensfinder.surveys.images.fill_values import blank_fill_values, blank_zeros
 from lensfinder.surveys.images.tiles import Box
 from lensfinder.surveys.options import SurveyOptions
 from lensfinder_core import STAMP_PX
@@ -124,8 +125,10 @@ def _from_stack(
         for start in range(0, file.count, step):
             rows = slice(start, min(start + step, file.count))
             planes = stack.read(rows).take([image.plane.index for image in images], axis=1)
-            for plane in planes.reshape(-1, grid.height, grid.width):
-                blank_out(plane, plane == 0, images[0].blank_value)
+            each = planes.reshape(-1, grid.height, grid.width)
+            for plane in each:
+                blank_zeros(plane, plane == 0)
+            blank_fill_values(each, images[0].blank_value)
             yield cut_middles(planes, grid, pixel_scale_arcsec=scale), _stack_columns(stack, rows)
 
 

@@ -1,11 +1,13 @@
 """Split a tile into blocks, and read one with the margin that makes it self-sufficient."""
 
 import math
+import zlib
 from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 
+from lensfinder.storage.files import fingerprint
 from lensfinder.surveys.images.band_choice import BandChoice
 from lensfinder.surveys.images.band_pixels import BandPixels, read_band
 from lensfinder.surveys.images.grids import Grid
@@ -52,6 +54,18 @@ class BlockImages:
         core = self.reference.pixels[block.y0 - box.y0 :, block.x0 - box.x0 :][:rows, :columns]
         blank = sum(np.count_nonzero(np.isnan(core[y : y + 64])) for y in range(0, rows, 64))
         return float(core.size - blank) * (self.pixel_scale_arcsec / 3600) ** 2
+
+    def checksum(self) -> str:
+        """Of everything read from the files: pixels, noise, place on the sky and zero point."""
+        facts = [
+            [
+                [zlib.crc32(array.data) for array in (band.pixels, band.rms) if array is not None],
+                np.round(band.image.grid.corners, 7).tolist(),
+                band.image.zero_point and round(band.image.zero_point, 3),
+            ]
+            for band in self.bands.values()
+        ]
+        return fingerprint(facts)
 
     def sample_core(self, side: int = 16) -> tuple[Floats, Floats]:
         """The ra and dec of those of side x side evenly spread core pixels that have data."""

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from lensfinder.io.globbing import base_name
+from lensfinder.io.globbing import base_name, plain_path
 from lensfinder.surveys.images.bands import WORD_BREAK, band_of_label, band_of_word
 from lensfinder.surveys.options import Role, SurveyOptions
 from lensfinder.surveys.presets import GENERIC, preset_named, recognise
@@ -17,7 +17,7 @@ _WORDS: dict[Role, str] = {
     "weight": "weight weights wei wht wgt wt wtmap weightmap ivar invvar ivm",
     "mask": "mask masks msk maskbits flag flags flg dq dqmask",
     "ignore": "psf psfs seg segm segmap cat catalog catalogue tractor bkg bgmod background "
-    "expmap nexp resid residual",
+    "expmap nexp resid residual realization realizations realisation realisations fractions",
 }
 _ROLES = {word: role for role, words in _WORDS.items() for word in words.split()}
 _MAP_FOLDERS = ("weight", "weights", "wht", "ivar", "invvar", "variance", "rms", "mask", "masks")
@@ -55,7 +55,7 @@ def parse_name(url: str, options: SurveyOptions) -> FileName:
             band = label and (band_of_label(label, options) or label)
             return FileName(match["tile"], band, _role_in_pattern(word, options), True, label)
     parsed = _parse_words(FITS_SUFFIX.sub("", name), options)
-    folder = url.removesuffix(name).rstrip("/").rpartition("/")[2]
+    folder = plain_path(url).removesuffix(name).rstrip("/").rpartition("/")[2]
     band = parsed.band or band_of_word(re.sub(r"(?i)^(hsc-|band[-_]?)", "", folder), options)
     in_map_folder = folder.lower() in _MAP_FOLDERS
     role = parsed.role or (_role_of_word(folder, options) if in_map_folder else None)

@@ -11,13 +11,17 @@ from lensfinder.io.fits_pixels import Plane
 from lensfinder.io.globbing import base_name
 from lensfinder.surveys.images.bands import WORD_BREAK, band_of_label
 from lensfinder.surveys.images.file_names import FITS_SUFFIX, parse_name, role_of_label
+from lensfinder.surveys.images.grids import Grid, grid_from_header
+from lensfinder.surveys.images.tiles import Ignored
 from lensfinder.surveys.options import Role, SurveyOptions
-from lensfinder.surveys.survey import Ignored
+from lensfinder.surveys.presets import GENERIC, Preset, preset_named, recognise
 
 _BAND_KEYWORDS = ("FILTER", "BAND", "FILTER1", "FILTER2", "FILT_ID", "FILTNAM", "FILTNAME")
 _ROLE_KEYWORDS = ("EXTTYPE", "EXTNAME", "IMTYPE")
 _NOT_A_LABEL = {"", "none", "clear", "unknown", "_unknown_", "n/a", "open"}
 _MIN_SIDE_PX = 4
+# The cards by which a cutout from `lensfinder export` is known, whichever release wrote it.
+_EXPORTED_CARDS = {"PIXSCALE", "OBJID", "TILE", "SCORE"}
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,7 @@ class LabelledArray:
     plane: Plane
     role: Role
     header: dict[str, Any]
+    name_tile: str
     name_band: str | None
     name_label: str | None
     header_band: str | None
@@ -41,6 +46,21 @@ class LabelledArray:
     @property
     def where(self) -> str:
         return f"{redact(self.plane.url)} HDU {self.plane.hdu}"
+
+    def grid(self) -> Grid | None:
+        width, height = self.plane.width, self.plane.height
+        return grid_from_header(self.header, width=width, height=height, where=self.where)
+
+
+def preset_of(headers: dict[str, list[Hdu]], options: SurveyOptions) -> Preset:
+    if options.survey:
+        return preset_named(options.survey)
+    found = (
+        recognise(base_name(url), hdus[0].header | hdu.header)
+        for url, hdus in headers.items()
+        for hdu in hdus
+    )
+    return min(found, key=lambda preset: (preset.name == GENERIC, preset.instrument_only))
 
 
 def label_arrays(
@@ -57,7 +77,7 @@ def label_arrays(
         if name.role not in (None, "image") and role != "ignore":
             role = name.role
         role = "image" if hdu is chosen else role or "image"
-        if reason := _why_ignored(hdu, hdu in pictures, role, chosen):
+        if reason := _why_ignored(hdu, hdu in pictures, role, chosen, cutouts):
             if hdu.index or hdu.shape or len(hdus) == 1:
                 ignored.append(Ignored(url=url, hdu=hdu.index, reason=reason))
             continue
@@ -74,7 +94,7 @@ def label_arrays(
                 index=index,
                 header_offset=hdu.offset,
             )
-            arrays.append(LabelledArray(plane, role, header, band, spelling, *found))
+            arrays.append(LabelledArray(plane, role, header, name.tile, band, spelling, *found))
     return arrays, ignored
 
 
@@ -91,9 +111,13 @@ def _chosen(url: str, pictures: list[Hdu], options: SurveyOptions) -> Hdu | None
     )
 
 
-def _why_ignored(hdu: Hdu, is_picture: bool, role: Role, chosen: Hdu | None) -> str | None:
+def _why_ignored(
+    hdu: Hdu, is_picture: bool, role: Role, chosen: Hdu | None, cutouts: bool
+) -> str | None:
     if not is_picture:
         return "it is a vector, not an image" if hdu.shape else "it is a table or holds no pixels"
+    if not cutouts and hdu.header.keys() >= _EXPORTED_CARDS:
+        return "it is a cutout that `lensfinder export` wrote; `lensfinder score` reads those"
     if role == "ignore":
         return f"{hdu.header.get('EXTNAME', 'it')} is a PSF or another by-product"
     if role == "image" and chosen not in (None, hdu):

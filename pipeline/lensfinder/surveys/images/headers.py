@@ -5,19 +5,20 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from lensfinder.errors import InputError
-from lensfinder.io.fits_headers import Hdu, read_hdus
+from lensfinder.io.fits_headers import read_hdus
 from lensfinder.io.globbing import base_name
 from lensfinder.surveys.images.band_conflicts import settle_bands
 from lensfinder.surveys.images.bands import wavelength_nm
 from lensfinder.surveys.images.file_names import FITS_SUFFIX
-from lensfinder.surveys.images.grids import Grid, grid_from_header, plain_grid
-from lensfinder.surveys.images.hdu_roles import LabelledArray, label_arrays
-from lensfinder.surveys.images.maps import mask_of, noise_of
-from lensfinder.surveys.images.tiles import Image, Tile
+from lensfinder.surveys.images.grids import Grid, plain_grid
+from lensfinder.surveys.images.hdu_roles import LabelledArray, label_arrays, preset_of
+from lensfinder.surveys.images.maps import NOISE_KINDS, map_of, noise_of
+from lensfinder.surveys.images.masks import describe_mask
+from lensfinder.surveys.images.noise_maps import holds_noise_itself
+from lensfinder.surveys.images.tiles import FileGroup, Ignored, Image, Tile
 from lensfinder.surveys.images.zero_points import zero_point
 from lensfinder.surveys.options import SurveyOptions
-from lensfinder.surveys.presets import GENERIC, Preset, preset_named, recognise
-from lensfinder.surveys.survey import FileGroup, Ignored
+from lensfinder.surveys.presets import Preset
 from lensfinder_core.sky import separation_deg
 
 Placed = tuple[LabelledArray, Grid]
@@ -46,12 +47,17 @@ def read_tiles(
     With `cutouts` the files are to be scored one by one, and a cube may hold many objects.
     """
     headers = {url: read_hdus(url) for url in group.urls}
-    preset = preset_named(options.survey) if options.survey else _recognised(headers)
+    preset = preset_of(headers, options)
     files, ignored = _Files([], preset, options, options.over(preset)), []
     for url, hdus in headers.items():
         arrays, unused = label_arrays(url, hdus, files.options, cutouts=cutouts)
-        files.arrays.extend(arrays)
         ignored += unused
+        for array in arrays:
+            if array.role in NOISE_KINDS and holds_noise_itself(array.plane):
+                reason = "it is as often negative as positive, so it is no noise map"
+                ignored.append(Ignored(url=url, hdu=array.plane.hdu, reason=reason))
+            else:
+                files.arrays.append(array)
     placed, unplaced = _place([array for array in files.arrays if array.role == "image"], options)
     fields = _by_field(placed, len(options.bands) if cutouts and options.bands else None)
     several_files = len({array.plane.url for array, _ in placed}) > 1
@@ -79,23 +85,11 @@ def _why(array: LabelledArray, unplaced: list[LabelledArray]) -> str:
     return "it has no WCS, unlike the image" if array in unplaced else "its band appears twice"
 
 
-def _recognised(headers: dict[str, list[Hdu]]) -> Preset:
-    found = (
-        recognise(base_name(url), hdus[0].header | hdu.header)
-        for url, hdus in headers.items()
-        for hdu in hdus
-    )
-    return min(found, key=lambda preset: (preset.name == GENERIC, preset.instrument_only))
-
-
 def _place(
     images: list[LabelledArray], options: SurveyOptions
 ) -> tuple[list[Placed], list[LabelledArray]]:
     """Give each image its grid. Beside images with a WCS, an unlabelled one without is left out."""
-    grids = [
-        grid_from_header(i.header, width=i.plane.width, height=i.plane.height, where=i.where)
-        for i in images
-    ]
+    grids = [image.grid() for image in images]
     placed, unplaced, any_wcs = [], [], any(grids)
     for array, grid in zip(images, grids, strict=True):
         width, height = array.plane.width, array.plane.height
@@ -175,13 +169,14 @@ def _image(band: str, claimants: list[tuple[LabelledArray, Grid, str]], files: _
     array, grid, source = claimants[0]
     scale_arcsec = grid.pixel_scale_arcsec
     value, origin = zero_point(array.header, band, scale_arcsec, files.user, files.options)
+    mask = map_of(array, "mask", files.with_maps)
     return Image(
         band=band,
         band_source=source,
         plane=array.plane,
         grid=grid,
         noise=noise_of(array, files.with_maps),
-        mask=mask_of(array, band, files.with_maps, files.options),
+        mask=describe_mask(mask, band, files.user, files.options) if mask else None,
         blank_value=files.options.blank_value,
         zero_point=value,
         zero_point_source=origin,

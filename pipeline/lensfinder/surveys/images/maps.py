@@ -1,50 +1,24 @@
 """Pair each image with its noise map and its mask."""
 
-from lensfinder.errors import InputError
-from lensfinder.surveys.images.bands import family
 from lensfinder.surveys.images.hdu_roles import LabelledArray
-from lensfinder.surveys.images.tiles import Mask, Noise, NoiseKind
-from lensfinder.surveys.options import SurveyOptions
+from lensfinder.surveys.images.tiles import Noise, NoiseKind
 
-_NOISE_KINDS: tuple[NoiseKind, ...] = ("rms", "variance", "weight")
-# Where a mask names its bits, as the Rubin pipelines' masks do, these are the bad ones.
-_BAD_PLANES = ("BAD", "SAT", "NO_DATA", "UNMASKEDNAN")
+NOISE_KINDS: tuple[NoiseKind, ...] = ("rms", "variance", "weight")
 
 
 def noise_of(image: LabelledArray, arrays: list[LabelledArray]) -> Noise | None:
-    for kind in _NOISE_KINDS:
-        if array := _map_of(image, kind, arrays):
+    for kind in NOISE_KINDS:
+        if array := map_of(image, kind, arrays):
             return Noise(plane=array.plane, kind=kind)
     return None
 
 
-def mask_of(
-    image: LabelledArray, band: str, arrays: list[LabelledArray], options: SurveyOptions
-) -> Mask | None:
-    array = _map_of(image, "mask", arrays)
-    if array is None:
-        return None
-    named = {key[3:]: bit for key, bit in array.header.items() if key.startswith("MP_")}
-    wanted = options.mask_bits
-    if isinstance(wanted, dict):
-        wanted = wanted.get(family(band), ())
-    if wanted is None and not named:
-        return Mask(plane=array.plane, bits=None)
-    bits = 0
-    for bit in _BAD_PLANES if wanted is None else wanted:
-        number = int(bit) if str(bit).isdigit() else named.get(str(bit).upper())
-        if number is None and not (named and bit in _BAD_PLANES):
-            raise InputError(
-                f"{array.where}: the mask has no bit named {bit}. Set mask_bits in survey.toml to "
-                f"bit numbers{' or to some of ' + ', '.join(named) if named else ''}."
-            )
-        bits |= 0 if number is None else 1 << int(number)
-    return Mask(plane=array.plane, bits=bits)
-
-
-def _map_of(image: LabelledArray, role: str, arrays: list[LabelledArray]) -> LabelledArray | None:
+def map_of(image: LabelledArray, role: str, arrays: list[LabelledArray]) -> LabelledArray | None:
     """The array of this role that is nearest to the image: in its file, or named like it."""
     candidates = [array for array in arrays if array.role == role and _could_serve(array, image)]
+    # Where files of several names make one tile, a map stays with the image of its name.
+    taken = {array.name_tile for array in arrays if array.role == "image"} - {image.name_tile}
+    candidates = [array for array in candidates if array.name_tile not in taken]
     own_file = [array for array in candidates if array.plane.url == image.plane.url]
     if own_file:
         candidates = own_file

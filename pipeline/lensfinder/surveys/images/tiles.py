@@ -1,4 +1,4 @@
-"""What the headers say about a tile: enough for a worker to read any part of it."""
+"""The files of a tile, and what their headers say: enough for a worker to read any part of it."""
 
 from typing import Literal, Self
 
@@ -7,6 +7,25 @@ from lensfinder.records import Record
 from lensfinder.surveys.images.grids import Grid
 
 NoiseKind = Literal["rms", "variance", "weight"]
+
+
+class Ignored(Record):
+    """A file, or one HDU of it, that is not used."""
+
+    url: str
+    reason: str
+    hdu: int | None = None
+
+
+class FileGroup(Record):
+    """The files that hold one tile's bands, noise maps and masks."""
+
+    name: str
+    urls: tuple[str, ...]
+    fingerprint: str
+    size_bytes: int
+    origin: str = ""
+    """Stays the same only while these are the very same files; empty if nothing can tell."""
 
 
 class Box(Record):
@@ -38,6 +57,8 @@ class Mask(Record):
     plane: Plane
     # The bits that make a pixel invalid. None: nobody said, so any bit does.
     bits: int | None
+    # Neither the file nor the user said what the bits mean, so they are checked against the image.
+    assumed: bool = False
 
 
 class Image(Record):

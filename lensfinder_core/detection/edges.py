@@ -1,0 +1,31 @@
+"""Peaks on the edge of an image's data, where a galaxy on the seam of two tiles has its own."""
+
+import numpy as np
+
+from lensfinder_core.cutting import Indices, Pixels, gather
+
+
+def edge_maxima(image: Pixels, smoothed: Pixels) -> Indices:
+    """The flat indices of outermost valid pixels that are brighter than their valid neighbours.
+
+    The rim of a hole is no edge: around a masked star it would hold nothing but the star's wings.
+    """
+    height, width = image.shape
+    rows, columns = np.arange(height), np.arange(width)
+    left, right = _first_valid(image), width - 1 - _first_valid(image[:, ::-1])
+    bottom, top = _first_valid(image.T), height - 1 - _first_valid(image[::-1].T)
+    y, x = (
+        np.concatenate([rows, rows, bottom, top]),
+        np.concatenate([left, right, columns, columns]),
+    )
+    valid = ~np.isnan(gather(image, x=x, y=y, size=3))
+    around = np.where(valid, gather(smoothed, x=x, y=y, size=3), -np.inf).reshape(-1, 9)
+    return np.unique((y * width + x)[around.argmax(axis=1) == 4])
+
+
+def _first_valid(image: Pixels) -> Indices:
+    """The first valid column of each row, or 0."""
+    first = np.zeros(len(image), np.int64)
+    blank = np.flatnonzero(np.isnan(image[:, 0]))
+    first[blank] = np.isnan(image[blank]).argmin(axis=1)
+    return first
