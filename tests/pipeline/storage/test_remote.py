@@ -102,9 +102,9 @@ def test_a_web_server_is_only_read_and_its_password_is_kept_nowhere(
     assert SECRET not in caplog.text
 
 
-def test_a_models_password_belongs_in_netrc(web, survey, tmp_path, monkeypatch):
-    with pytest.raises(InputError, match="netrc"):
-        survey.search(tmp_path / "run", model=f"{web.login}/model")
+def test_a_models_password_may_be_in_its_url_or_in_netrc(web, survey, tmp_path, monkeypatch):
+    survey.search(tmp_path / "run", model=f"{web.login}/model")
+    assert SECRET not in (tmp_path / "run/run.json").read_text()
     (tmp_path / "netrc").write_text(f"machine {HOST} login user password {PASSWORD}")
     monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
     survey.search(tmp_path / "run", model=f"{web.url}/model")
