@@ -66,8 +66,7 @@ class Survey:
         assert catalog.count(b"\n") > TOP, "the catalog is short"
         assert scores_by_id(out) == scores_by_id(reference), "the scores differ"
         totals = lensfinder.status(out, verify=True).meta
-        own = {"damaged": [], "model": totals["model"]}
-        assert totals == lensfinder.status(reference).meta | own, totals
+        assert totals == lensfinder.status(reference).meta | {"damaged": []}, totals
         assert Folder(out).exists("report.html"), "there is no report"
 
     def assert_resumes(self, out, *, spoilt=None):

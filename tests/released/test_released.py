@@ -146,7 +146,7 @@ def test_a_run_whose_model_is_gone_keeps_its_options_thresholds_and_rates(upgrad
 def test_what_needs_a_lost_model_says_how_to_give_it(upgraded, caplog):
     run = upgraded / "run-no-wcs"
     shutil.move(upgraded / "models/polar", upgraded / "elsewhere")
-    assert lensfinder.status(run).meta["model"] is None
+    assert not lensfinder.status(run, verify=True).meta["damaged"]
     assert np.isnan(lensfinder.rank(run, top=7)["theta_e_arcsec"]).sum() == 2
     assert f"{run}/models/" in caplog.text
     for verb, arguments in (("completeness", [run]), ("adapt", [run, upgraded / "adapted"])):

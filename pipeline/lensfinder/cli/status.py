@@ -25,6 +25,7 @@ def command(
 ) -> None:
     """Say how far a run has come."""
     from lensfinder.operations.status import status
+    from lensfinder.storage.run import Run
 
     tiles = status(run, verify=verify)
     totals = dict(tiles.meta)
@@ -33,7 +34,8 @@ def command(
         print(dumps(totals | {"failures": failures}, indent=1))
     else:
         print(*describe(totals), *(f"Failed: {cause}" for cause in failures.values()), sep="\n")
-        print(f"Model: {totals['model'] or 'gone, so no new Einstein radii or injections'}")
+        model = Run.open(run).find_bundle()
+        print(f"Model: {model.folder if model else 'gone, so no new Einstein radii or injections'}")
         total, unmatched = totals["grades"].values()
         if total:
             rest = "" if unmatched is None else f", of which {unmatched:,} match no scored object"

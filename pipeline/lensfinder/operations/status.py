@@ -27,10 +27,9 @@ def status(run: Run | Location, *, verify: bool = False) -> Table:
 
     run = Run.open(run)
     rows = [(tile.record.name, tile.state, tile.error or "") for tile in run.tiles()]
-    bundle = run.find_bundle()
-    totals = run.status() | {"model": bundle and str(bundle.folder), "grades": _grades(run)}
+    totals = run.status() | {"grades": _grades(run)}
     if verify:
-        lost = bundle is None and run.folder.exists(MODELS)
+        lost = bool((run.folder / MODELS).names()) and not run.find_bundle()
         totals["damaged"] = _damage(run) + [model_is_gone(run.folder, run.record.model)] * lost
     return Table(rows=rows, names=["tile", "state", "error"], meta=totals)
 

@@ -154,7 +154,7 @@ def test_a_moved_run_and_survey_resume(search, tmp_path):
 def test_a_users_own_files_are_not_overwritten(search, tmp_path):
     (tmp_path / "run").mkdir()
     (tmp_path / "run/candidates.csv").write_text("mine")
-    with pytest.raises(lensfinder.InputError, match=r"would overwrite its candidates\.csv"):
+    with pytest.raises(lensfinder.InputError, match=r"candidates\.csv exists"):
         search()
     assert [path.read_text() for path in (tmp_path / "run").iterdir()] == ["mine"]
 

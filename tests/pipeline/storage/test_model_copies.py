@@ -41,10 +41,8 @@ def test_a_moved_run_needs_no_other_copy_of_a_users_model(search, tmp_path):
     for _ in range(2):
         assert scores_by_id(search("moved")) == first
     assert written_at(tmp_path / "moved", "units/**/*") == units
-    assert (
-        scores_by_id(search("new", model=lensfinder.status(tmp_path / "moved").meta["model"]))
-        == first
-    )
+    (copy,) = tmp_path.glob("moved/models/*")
+    assert scores_by_id(search("new", model=copy)) == first
 
 
 def test_a_damaged_copy_is_found_and_mended(search, tmp_path):
