@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lensfinder_core.cutting import Indices, Pixels, gather
+from lensfinder_core.cutting import Indices, Pixels
 
 
 def edge_maxima(image: Pixels, smoothed: Pixels) -> Indices:
@@ -18,8 +18,11 @@ def edge_maxima(image: Pixels, smoothed: Pixels) -> Indices:
         np.concatenate([rows, rows, bottom, top]),
         np.concatenate([left, right, columns, columns]),
     )
-    valid = ~np.isnan(gather(image, x=x, y=y, size=3))
-    around = np.where(valid, gather(smoothed, x=x, y=y, size=3), -np.inf).reshape(-1, 9)
+    down, across = np.indices((3, 3)).reshape(2, 9) - 1
+    near_y, near_x = y[:, None] + down, x[:, None] + across
+    at = near_y.clip(0, height - 1), near_x.clip(0, width - 1)
+    valid = (at[0] == near_y) & (at[1] == near_x) & ~np.isnan(image[at])
+    around = np.where(valid, smoothed[at], -np.inf)
     return np.unique((y * width + x)[around.argmax(axis=1) == 4])
 
 

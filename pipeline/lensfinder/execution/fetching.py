@@ -47,14 +47,14 @@ class StampSource:
         return None
 
     def _cut_again(self, rows: NDArray[np.int64]) -> Stamps:
-        from lensfinder.execution.layout import TileLayout, cut
+        from lensfinder.execution.layout import TileLayout, cut_and_measure
 
         layout = TileLayout.model_validate(self.tile.layout)
         same_files, receipt = layout.require_unchanged(), self.unit.required_receipt()
         images = layout.read(self.name)
         if not same_files and receipt.pixel_checksum not in (None, images.checksum()):
             raise layout.changed()
-        return cut(images, self.unit.read_table(receipt, "objects").take(rows))[0]
+        return cut_and_measure(images, self.unit.read_table(receipt, "objects").take(rows))[0]
 
 
 def sources(run: Run, objects: pa.Table) -> Iterator[tuple[StampSource, NDArray[np.int64]]]:

@@ -84,7 +84,7 @@ class TileLayout(Record):
         )
 
 
-def cut(images: BlockImages, objects: pa.Table) -> tuple[Stamps, pa.Table]:
+def cut_and_measure(images: BlockImages, objects: pa.Table) -> tuple[Stamps, pa.Table]:
     """The stamps of `objects`, and what cutting showed about each."""
     made = cut_stamps(images, objects)
     noise, usable = measure_noise(made.pixels)
@@ -102,7 +102,7 @@ def measure_noise(pixels: NDArray[np.float32]) -> tuple[NDArray[np.float32], NDA
     return noise, np.asarray((noise > 0).any(axis=1))
 
 
-def coverage(images: BlockImages) -> pa.Table:
+def coverage_samples(images: BlockImages) -> pa.Table:
     """Points spread evenly over the sky that the block has data for."""
     ra, dec = images.sample_core(COVERAGE_SIDE)
     return pa.table({"ra": ra, "dec": dec})

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from lensfinder.errors import InputError, redact_values
 from lensfinder.execution.layout import TileLayout
-from lensfinder.execution.tasks import Unit
+from lensfinder.execution.work_units import Unit
 from lensfinder.faults import TileError, as_tile_error
 from lensfinder.storage.bundles import Bundle, Manifest, load_bundle
 from lensfinder.storage.files import Folder, fingerprint, safe_name

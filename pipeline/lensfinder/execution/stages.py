@@ -20,7 +20,8 @@ from lensfinder.execution.preparing import Prepared, prepare
 from lensfinder.execution.progress import Progress, Watcher
 from lensfinder.execution.runners import Kind, Runner, batched, map_batches
 from lensfinder.execution.settings import SearchSettings
-from lensfinder.execution.tasks import Job, Outcome, Unit, process_units, record_failure
+from lensfinder.execution.tasks import Job, Outcome, process_units, record_failure
+from lensfinder.execution.work_units import Unit
 from lensfinder.faults import storage_faults
 from lensfinder.storage.bundles import load_bundle
 from lensfinder.storage.grades import GradeLog

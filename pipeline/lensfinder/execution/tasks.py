@@ -13,18 +13,17 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from lensfinder.errors import DamagedRunError, InputError
-from lensfinder.execution.layout import TileLayout, coverage, cut
+from lensfinder.execution.layout import coverage_samples, cut_and_measure
 from lensfinder.execution.models import Model
+from lensfinder.execution.resuming import reusable_receipt
 from lensfinder.execution.runners import stop_if_abandoned
 from lensfinder.execution.tables import rows_to_cut, score_table, with_quality
-from lensfinder.execution.upgrading import upgraded
+from lensfinder.execution.work_units import Unit
 from lensfinder.faults import TileError, as_tile_error
-from lensfinder.storage.files import Folder, fingerprint, from_parquet
+from lensfinder.storage.files import Folder, fingerprint
 from lensfinder.storage.stamps import StampWriter, shards
 from lensfinder.storage.units import (
-    DAMAGE,
     FAILURE,
-    RECEIPT,
     STAMPS,
     Counts,
     Keep,
@@ -49,19 +48,6 @@ class Job:
     score: bool
     keep: Keep
     keep_fraction: float
-
-
-@dataclass(frozen=True)
-class Unit:
-    name: str
-    fingerprint: str
-    layout: TileLayout
-    size_bytes: float
-    """Its share of the input files, by which progress is measured."""
-    pixels: float
-    """About how many it reads and cuts, by which small units are batched."""
-    catalog: tuple[str, ...] | None = None
-    """The files in the run that list its tile's objects; None to detect them."""
 
 
 @dataclass(frozen=True)
@@ -104,44 +90,13 @@ class _Work:
         """Do only what is missing or stale, and return how many objects that took."""
         stop_if_abandoned()
         self.store.folder.remove(FAILURE)
-        receipt = self.store.receipt()
-        if receipt and self._has_stamps(receipt) and (receipt := self._if_same_pixels(receipt)):
+        if receipt := reusable_receipt(self.job.run, self.unit, self.store, self.job.keep):
             if not self.job.score or self.store.is_sound(receipt, "scores", self.scoring):
                 return 0
             if receipt.keep == "all":
                 with suppress(DamagedRunError):
                     return self._score_stored(receipt)
         return self._cut_and_score()
-
-    def _has_stamps(self, receipt: Receipt) -> bool:
-        return (
-            receipt.keep in ("all", self.job.keep)
-            and self.store.is_sound(receipt, "objects", self.unit.fingerprint)
-            and self.store.is_sound(receipt, "coverage", self.unit.fingerprint)
-            and (self.store.folder / STAMPS).holds(receipt.stamp_sizes)
-            and not self.store.folder.exists(DAMAGE)
-        )
-
-    def _if_same_pixels(self, receipt: Receipt) -> Receipt | None:
-        """Files of the same name, size and time may still be others. Then their pixels decide."""
-        origin = self.unit.layout.group.origin
-        note, seen = f"tiles/verified/{self.unit.name}", f"{origin} {receipt.pixel_checksum}"
-        if origin and (
-            receipt.origin == origin or self.job.run.read_if_present(note) == seen.encode()
-        ):
-            return receipt
-        try:
-            images, _ = self._read()
-        except TileError:
-            self.store.folder.remove(RECEIPT)
-            raise
-        if receipt.pixel_checksum is None:
-            return upgraded(self.store, receipt, images, origin)
-        if receipt.pixel_checksum != images.checksum():
-            return None
-        if origin:
-            self.job.run.write(note, seen)
-        return receipt
 
     def _score_stored(self, receipt: Receipt) -> int:
         objects, reader = self.store.read_table(receipt, "objects"), self.store.stamps(receipt)
@@ -153,7 +108,7 @@ class _Work:
         return receipt.counts.cut
 
     def _cut_and_score(self) -> int:
-        images, listed = self._read()
+        images, listed = self.unit.read(self.job.run)
         with as_tile_error(images.tile.name):
             found = find_objects(images, self.unit.layout.options, listed)
         stop_if_abandoned()
@@ -171,15 +126,6 @@ class _Work:
                 deque(self._cut(images, found, self._best(scores, rows), [], write=True), maxlen=0)
         self._commit(images, objects, tables)
         return len(rows)
-
-    def _read(self) -> tuple[BlockImages, pa.Table | None]:
-        """The block's pixels, and its rows of the catalog if there is one."""
-        layout, name = self.unit.layout, self.unit.name
-        parts = [from_parquet(self.job.run.read(file)) for file in self.unit.catalog or ()]
-        with as_tile_error(layout.tile.name):
-            if self.unit.catalog is None:
-                return layout.read(name), None
-            return layout.read_listed(name, pa.concat_tables(parts))
 
     def _cut(
         self,
@@ -205,7 +151,7 @@ class _Work:
         try:
             for shard in shards(rows):
                 with as_tile_error(layout.tile.name):
-                    stamps, quality = cut(images, objects.take(shard))
+                    stamps, quality = cut_and_measure(images, objects.take(shard))
                 stop_if_abandoned()
                 if writer:
                     writer.append(stamps)
@@ -233,7 +179,7 @@ class _Work:
         self, images: BlockImages, objects: pa.Table, tables: dict[TableName, TableEntry]
     ) -> None:
         stop_if_abandoned()
-        samples = coverage(images)
+        samples = coverage_samples(images)
         tables["objects"] = self.store.write_table("objects", objects, self.unit.fingerprint)
         tables["coverage"] = self.store.write_table("coverage", samples, self.unit.fingerprint)
         receipt = Receipt(

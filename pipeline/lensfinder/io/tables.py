@@ -39,7 +39,7 @@ def read_positions(url: Location, *, required: bool = True) -> pa.Table:
         found["id"] = columns.as_ids(cells[name], column_in(url, name))
     if required or file.find(RA_NAMES):
         ra, dec = file.require(RA_NAMES, "right ascension"), file.require(DEC_NAMES, "declination")
-        found["ra"], found["dec"] = positions(file, cells, ra=ra, dec=dec)
+        found["ra"], found["dec"] = as_positions(file, cells, ra=ra, dec=dec)
     return pa.table(found | {name: table[name] for name in table.column_names if name not in found})
 
 
@@ -60,7 +60,7 @@ def texts(table: pa.Table, names: Iterable[str], url: Location) -> list[str | No
     return read_column(table, names, url, lambda cells, _: columns.as_text(cells).to_pylist())
 
 
-def positions(
+def as_positions(
     file: TableFile, cells: dict[str, pa.Array], *, ra: str, dec: str
 ) -> tuple[Floats, Floats]:
     """Degrees. Both are NaN where either is missing, or is a filler such as -99."""

@@ -10,7 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
-from lensfinder.execution.layout import cut
+from lensfinder.execution.layout import cut_and_measure
 from lensfinder.execution.models import Model
 from lensfinder.faults import as_tile_error
 from lensfinder.simulation.observing import (
@@ -168,7 +168,7 @@ def _scores(
     dropped = np.array(found["dropped"].to_pylist(), object)
     scores = np.full(len(found), np.nan, np.float32)
     for rows in shards(np.flatnonzero(found["dropped"].is_null().to_numpy())):
-        stamps, quality = cut(images, found.take(rows))
+        stamps, quality = cut_and_measure(images, found.take(rows))
         scored = model.score([stamps.pixels], tuple(images.bands))
         dropped[rows] = quality["dropped"].to_pylist()
         usable = quality["dropped"].is_null().to_numpy()

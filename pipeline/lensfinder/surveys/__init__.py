@@ -1,7 +1,7 @@
 """Read survey files as they come: from file names to tiles, blocks, objects and stamps."""
 
 from lensfinder.surveys.catalogs.matching import match_catalog
-from lensfinder.surveys.estimates import Estimate, estimate
+from lensfinder.surveys.estimates import SearchCost, estimate
 from lensfinder.surveys.images.band_choice import BandChoice, choose_bands, choose_model
 from lensfinder.surveys.images.blocks import Block, BlockImages, plan_blocks, read_block
 from lensfinder.surveys.images.cutting import CutStamps, cut_stamps
@@ -16,8 +16,8 @@ __all__ = [
     "Block",
     "BlockImages",
     "CutStamps",
-    "Estimate",
     "FileGroup",
+    "SearchCost",
     "Survey",
     "SurveyOptions",
     "Tile",

@@ -53,6 +53,8 @@ def test_cutouts_are_joined_too_unless_their_positions_are_nominal(tmp_path):
     assert list(lensfinder.score(tmp_path)["bands"]) == ["g,r"]
     write_image(tmp_path / "2-cutout-HSC-R.fits")
     assert list(lensfinder.score(tmp_path)["bands"]) == ["g", "r", "r"]
+    unnamed = [write_image(tmp_path / f"J{n}.fits", FILTER=band) for n, band in enumerate("gr")]
+    assert len(lensfinder.score(unnamed)) == 2
 
 
 def test_percent_encoded_names_from_a_web_listing_match_the_presets(tmp_path):

@@ -9,10 +9,10 @@ import pyarrow.compute as pc
 
 from lensfinder.io import columns
 from lensfinder.io.table_files import open_table
-from lensfinder.io.tables import column_in, positions
+from lensfinder.io.tables import as_positions, column_in
 from lensfinder.surveys.ids import sky_ids
 from lensfinder.surveys.options import SurveyOptions
-from lensfinder.surveys.presets import Preset, presets
+from lensfinder.surveys.presets import SurveyPreset, presets
 
 _USUAL = {
     "id": columns.ID_NAMES,
@@ -30,7 +30,7 @@ _STAR_ABOVE = 0.9
 class CatalogFile:
     """`user` holds the user's own settings; the preset fills their gaps."""
 
-    def __init__(self, url: str, user: SurveyOptions, preset: Preset) -> None:
+    def __init__(self, url: str, user: SurveyOptions, preset: SurveyPreset) -> None:
         named = [name for key in _USUAL for name in getattr(user, f"{key}_column") or ()]
         self.file = open_table(url, named)
         self._user = user
@@ -44,12 +44,12 @@ class CatalogFile:
         names = list(dict.fromkeys([*self._ids, *(self._names[key] for key in keys)]))
         for batch in self.file.batches([self.file.names.index(name) for name in names]):
             cells = dict(zip(names, batch, strict=True))
-            ra, dec = positions(self.file, cells, ra=self._names["ra"], dec=self._names["dec"])
+            ra, dec = as_positions(self.file, cells, ra=self._names["ra"], dec=self._names["dec"])
             table = {"id": self._id(cells, ra, dec), "ra": ra, "dec": dec}
             table["primary"] = self._numbers(cells, "primary", len(ra)) != 0
             yield pa.table(table if ids_only else table | self._measures(cells, len(ra)))
 
-    def _own_preset(self) -> Preset | None:
+    def _own_preset(self) -> SurveyPreset | None:
         """A survey's catalog is known by its id column, whatever the images are."""
         fitting = [
             preset

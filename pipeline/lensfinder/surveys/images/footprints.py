@@ -38,6 +38,9 @@ def same_fields(
     """
     if len(groups) < 2:
         return []
+    if cutouts:
+        # Their positions are often nominal, so their names must at least give their bands.
+        groups = [group if all(group.values()) else {} for group in groups]
     bands, grids = _read(groups, partial(_images, options=options, cutouts=cutouts))
     if not grids:
         return []

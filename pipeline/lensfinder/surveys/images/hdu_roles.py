@@ -14,7 +14,7 @@ from lensfinder.surveys.images.file_names import FITS_SUFFIX, parse_name, role_o
 from lensfinder.surveys.images.grids import Grid, grid_from_header
 from lensfinder.surveys.images.tiles import Ignored
 from lensfinder.surveys.options import Role, SurveyOptions
-from lensfinder.surveys.presets import GENERIC, Preset, preset_named, recognise
+from lensfinder.surveys.presets import GENERIC, SurveyPreset, preset_named, recognise
 
 _BAND_KEYWORDS = ("FILTER", "BAND", "FILTER1", "FILTER2", "FILT_ID", "FILTNAM", "FILTNAME")
 _ROLE_KEYWORDS = ("EXTTYPE", "EXTNAME", "IMTYPE")
@@ -52,7 +52,7 @@ class LabelledArray:
         return grid_from_header(self.header, width=width, height=height, where=self.where)
 
 
-def preset_of(headers: dict[str, list[Hdu]], options: SurveyOptions) -> Preset:
+def preset_of(headers: dict[str, list[Hdu]], options: SurveyOptions) -> SurveyPreset:
     if options.survey:
         return preset_named(options.survey)
     found = (

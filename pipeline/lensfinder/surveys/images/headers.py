@@ -18,7 +18,7 @@ from lensfinder.surveys.images.noise_maps import holds_noise_itself
 from lensfinder.surveys.images.tiles import FileGroup, Ignored, Image, Tile
 from lensfinder.surveys.images.zero_points import zero_point
 from lensfinder.surveys.options import SurveyOptions
-from lensfinder.surveys.presets import Preset
+from lensfinder.surveys.presets import SurveyPreset
 from lensfinder_core.sky import separation_deg
 
 Placed = tuple[LabelledArray, Grid]
@@ -29,7 +29,7 @@ class _Files:
     """What was read from one group's headers. `options` is `user` filled from the preset."""
 
     arrays: list[LabelledArray]
-    preset: Preset
+    preset: SurveyPreset
     user: SurveyOptions
     options: SurveyOptions
 

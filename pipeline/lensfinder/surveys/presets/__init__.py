@@ -15,7 +15,7 @@ from lensfinder.surveys.options import Conventions
 GENERIC = "generic"
 
 
-class Preset(Conventions):
+class SurveyPreset(Conventions):
     """A survey's conventions, and the signs that a file is one of its own."""
 
     name: str
@@ -28,16 +28,16 @@ class Preset(Conventions):
 
 
 @cache
-def presets() -> dict[str, Preset]:
+def presets() -> dict[str, SurveyPreset]:
     found = [
-        Preset(name=file.name.removesuffix(".toml"), **tomllib.loads(file.read_text("utf-8")))
+        SurveyPreset(name=file.name.removesuffix(".toml"), **tomllib.loads(file.read_text("utf-8")))
         for file in files(__name__).iterdir()
         if file.name.endswith(".toml")
     ]
     return {p.name: p for p in sorted(found, key=lambda p: (p.instrument_only, p.name))}
 
 
-def preset_named(name: str) -> Preset:
+def preset_named(name: str) -> SurveyPreset:
     if name.lower() not in presets():
         raise InputError(
             f"There is no survey preset {name!r}. Choose one of {', '.join(sorted(presets()))}, "
@@ -46,7 +46,7 @@ def preset_named(name: str) -> Preset:
     return presets()[name.lower()]
 
 
-def recognise(file_name: str, header: Mapping[str, Any]) -> Preset:
+def recognise(file_name: str, header: Mapping[str, Any]) -> SurveyPreset:
     """The preset that a file's name points to, or failing that its header."""
     for preset in presets().values():
         if preset.name_sign and re.search(preset.name_sign, file_name, re.IGNORECASE):
