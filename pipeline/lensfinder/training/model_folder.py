@@ -35,6 +35,7 @@ def finished(outputs: Outputs, mark: str) -> Bundle | None:
 @contextmanager
 def working_in(outputs: Outputs, mark: str, inputs: Iterable[Location | None]) -> Iterator[Folder]:
     """A folder for checkpoints and stamps. Input that is refused before any leaves no trace."""
+    is_new = not outputs.folder.fs.exists(outputs.folder.path)
     outputs.claim(f"{_WORK}/{_MARK}", mark, [*_FILES, f"{_WORK}/"], inputs)
     work = outputs.folder / _WORK
     try:
@@ -42,6 +43,8 @@ def working_in(outputs: Outputs, mark: str, inputs: Iterable[Location | None]) -
     except InputError:
         if not any(name.endswith(".safetensors") for name in work.names()):
             _tidy(outputs.folder)
+            if is_new and not outputs.folder.names():
+                outputs.folder.remove("")
         raise
     _tidy(outputs.folder)
 
