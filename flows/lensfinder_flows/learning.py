@@ -6,7 +6,7 @@ from astropy.table import Table
 from prefect.artifacts import create_markdown_artifact
 
 import lensfinder
-from lensfinder.errors import redact
+from lensfinder.errors import redact_text
 from lensfinder.execution.clusters import Device
 from lensfinder.storage.files import Folder
 from lensfinder.training.cards import CARD
@@ -91,4 +91,4 @@ def adapt_model(
 
 def _show_card(model: str) -> None:
     if card := Folder(model).read_if_present(CARD):
-        create_markdown_artifact(redact(card.decode()), key="model-card")
+        create_markdown_artifact(redact_text(card.decode()), key="model-card")

@@ -69,7 +69,8 @@ def test_cancelling_stops_the_workers_and_frees_the_run(server, deployments, sur
 
 
 def test_a_deployment_refuses_to_store_a_password(server, deployments):
-    for url in ("https://me:hunter2@127.0.0.1/a.fits", ["https://127.0.0.1/a.fits?sig=hunter2"]):
+    logins = [f"https://me:{start}hunter2@127.0.0.1/a.fits" for start in ("", "it's", "a/")]
+    for url in (*logins, ["https://127.0.0.1/a.fits?sig=hunter2"]):
         answer = server.post(
             f"deployments/{deployments['search']['id']}/create_flow_run",
             parameters={"inputs": url, "out": "run"},

@@ -4,6 +4,7 @@ Starting workers changes a process's environment, runs its main script again and
 server behind. In a process of their own, none of that touches the program that asked for them.
 """
 
+import gc
 import multiprocessing
 import os
 import pickle
@@ -12,6 +13,11 @@ import shutil
 import signal
 import sys
 from contextlib import suppress
+from multiprocessing import forkserver
+
+# Searching libraries for garbage as they load takes a third of the time. Only this program and its
+# children import this module. Workers turn collection on again in `memory.dask_setup`.
+gc.disable()
 
 
 def start_method(modules: list[str]) -> str:
@@ -19,10 +25,9 @@ def start_method(modules: list[str]) -> str:
     # The path of the server's socket is too long where TMPDIR is.
     with suppress(OSError):
         if modules and sys.platform == "linux":
-            context = multiprocessing.get_context("forkserver")
-            context.set_forkserver_preload(modules)
-            # The server starts with its first process. Dask would give it modules of its own.
-            context.Process(target=int).start()
+            multiprocessing.set_forkserver_preload([f"{__package__}.cluster_host", *modules])
+            # Now, or Dask would give it modules of its own.
+            forkserver.ensure_running()
             return "forkserver"
     return "spawn"
 
@@ -37,6 +42,7 @@ def serve(modules: list[str]) -> None:
     kind, options, config = pickle.load(sys.stdin.buffer)
     dask.config.set(config | {"distributed.worker.multiprocessing-method": method})
     cluster = pkgutil.resolve_name(kind)(**options)
+    gc.enable()
     answers.write(f"{cluster.scheduler_address}\n".encode())
     os.read(sys.stdin.fileno(), 1)
 

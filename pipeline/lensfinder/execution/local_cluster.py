@@ -117,7 +117,8 @@ def _host(*, on_gpus: bool, scoring: bool) -> Iterator[subprocess.Popen[bytes]]:
                 yield host
             finally:
                 with suppress(OSError):
-                    os.killpg(host.pid, signal.SIGTERM)
+                    # Windows has no process groups, and there the workers end with their host.
+                    getattr(os, "killpg", os.kill)(host.pid, signal.SIGTERM)
 
 
 def _cpu_cluster(workers: int | None) -> tuple[str, dict[str, Any]]:

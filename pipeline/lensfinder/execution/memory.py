@@ -28,3 +28,4 @@ def dask_setup(worker: object) -> None:
     reuse_freed_memory()
     # Searching the libraries for garbage finds none, and copies the pages that workers share.
     gc.freeze()
+    gc.enable()

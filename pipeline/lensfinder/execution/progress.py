@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from datetime import timedelta
 
 
 @dataclass
@@ -40,11 +41,7 @@ class Progress:
 
     def __str__(self) -> str:
         left = self.seconds_left
-        clock = (
-            "-:--:--"
-            if left is None
-            else f"{left // 3600:.0f}:{left // 60 % 60:02.0f}:{left % 60 // 1:02.0f}"
-        )
+        clock = "-:--:--" if left is None else timedelta(seconds=int(left))
         return f"{self.objects:,} objects, {self.objects_per_s:,.0f}/s, {clock} left"
 
 

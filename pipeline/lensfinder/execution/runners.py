@@ -74,7 +74,7 @@ def map_batches(
             yield from results
 
 
-def stop_if_abandoned() -> None:
+def stop_if_cancelled() -> None:
     """End a task whose driver has gone, before it gets in the way of the driver that resumes."""
     if is_cancelled.get()():
         raise LensfinderError("The search that sent this task was stopped.")

@@ -16,7 +16,7 @@ from lensfinder.errors import DamagedRunError, InputError
 from lensfinder.execution.layout import coverage_samples, cut_and_measure
 from lensfinder.execution.models import Model
 from lensfinder.execution.resuming import reusable_receipt
-from lensfinder.execution.runners import stop_if_abandoned
+from lensfinder.execution.runners import stop_if_cancelled
 from lensfinder.execution.tables import rows_to_cut, score_table, with_quality
 from lensfinder.execution.work_units import Unit
 from lensfinder.faults import TileError, as_tile_error
@@ -88,7 +88,7 @@ class _Work:
 
     def bring_up_to_date(self) -> int:
         """Do only what is missing or stale, and return how many objects that took."""
-        stop_if_abandoned()
+        stop_if_cancelled()
         self.store.folder.remove(FAILURE)
         if receipt := reusable_receipt(self.job.run, self.unit, self.store, self.job.keep):
             if not self.job.score or self.store.is_sound(receipt, "scores", self.scoring):
@@ -111,7 +111,7 @@ class _Work:
         images, listed = self.unit.read(self.job.run)
         with as_tile_error(images.tile.name):
             found = find_objects(images, self.unit.layout.options, listed)
-        stop_if_abandoned()
+        stop_if_cancelled()
         self.store.clear()
         rows, keep_all = rows_to_cut(found), self.job.keep == "all"
         qualities: list[pa.Table] = []
@@ -152,7 +152,7 @@ class _Work:
             for shard in shards(rows):
                 with as_tile_error(layout.tile.name):
                     stamps, quality = cut_and_measure(images, objects.take(shard))
-                stop_if_abandoned()
+                stop_if_cancelled()
                 if writer:
                     writer.append(stamps)
                 qualities.append(quality)
@@ -166,7 +166,7 @@ class _Work:
     def _score(self, batches: Iterable[NDArray[np.float32]]) -> pa.Table:
         def while_wanted() -> Iterator[NDArray[np.float32]]:
             for pixels in batches:
-                stop_if_abandoned()
+                stop_if_cancelled()
                 yield pixels
 
         return self.job.model.score(while_wanted(), tuple(self.unit.layout.choice.used))
@@ -178,7 +178,7 @@ class _Work:
     def _commit(
         self, images: BlockImages, objects: pa.Table, tables: dict[TableName, TableEntry]
     ) -> None:
-        stop_if_abandoned()
+        stop_if_cancelled()
         samples = coverage_samples(images)
         tables["objects"] = self.store.write_table("objects", objects, self.unit.fingerprint)
         tables["coverage"] = self.store.write_table("coverage", samples, self.unit.fingerprint)

@@ -11,7 +11,7 @@ from importlib.resources import files
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
-from lensfinder.errors import InputError, LensfinderError, redact
+from lensfinder.errors import InputError, LensfinderError, redact_text
 from lensfinder.grading.session import Session
 from lensfinder.storage.grades import Grade
 
@@ -68,9 +68,9 @@ class _Handler(BaseHTTPRequestHandler):
             local = self.headers.get("Host", "").partition(":")[0] in (LOOPBACK, "localhost")
             reply = act() if local else _text(HTTPStatus.FORBIDDEN, "Use a loopback address.")
         except (InputError, ValueError, KeyError, TypeError) as error:
-            reply = _text(HTTPStatus.BAD_REQUEST, redact(str(error)))
+            reply = _text(HTTPStatus.BAD_REQUEST, redact_text(str(error)))
         except (LensfinderError, OSError) as error:
-            reply = _text(HTTPStatus.INTERNAL_SERVER_ERROR, redact(str(error)))
+            reply = _text(HTTPStatus.INTERNAL_SERVER_ERROR, redact_text(str(error)))
         status, content_type, body = reply
         self.send_response(status)
         sent = HEADERS | {"Content-Type": content_type, "Content-Length": str(len(body))}

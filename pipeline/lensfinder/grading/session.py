@@ -9,7 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from lensfinder.errors import InputError, LensfinderError, redact
+from lensfinder.errors import InputError, LensfinderError, redact_text
 from lensfinder.flags import MEANINGS
 from lensfinder.reports.pictures import STRETCHES, picture, present_bands, to_png
 from lensfinder.storage.catalogs import iau_names
@@ -82,7 +82,7 @@ class Session:
         try:
             bands = present_bands(self._stamp(index).pixels[0], manifest.bands)
         except (LensfinderError, OSError) as error:
-            no_picture = redact(str(error))
+            no_picture = redact_text(str(error))
         own = [act.grade for act, where in self._own(grader).items() if where == index]
         return {
             "index": index,

@@ -10,7 +10,7 @@ from typing import Any
 import jinja2
 import pyarrow as pa
 
-from lensfinder.errors import LensfinderError, redact
+from lensfinder.errors import LensfinderError, redact_text
 from lensfinder.flags import MEANINGS
 from lensfinder.reports import plots
 from lensfinder.reports.pictures import picture, to_png
@@ -36,7 +36,7 @@ def render(run: Run, figures: dict[str, Any], candidates: pa.Table, verdicts: Ve
     try:
         cards = list(_cards(run, candidates.slice(0, figures["gallery"]), verdicts))
     except (LensfinderError, OSError) as error:
-        no_gallery = redact(str(error))
+        no_gallery = redact_text(str(error))
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("lensfinder.reports"),
         autoescape=True,

@@ -1,7 +1,8 @@
 """Arrays in Zarr's format 3, with a CRC-32C after each chunk.
 
-Zarr reads them. Its own writer copies a shard several times, which takes longer than to screen its
-stamps, and asks the store several questions for each array, which takes longer than a small tile.
+Zarr reads them, but its writer copies each shard several times. A whole search of a catalog on two
+cores took this much more CPU time than with this writer, in one band and in four: with Zarr's, 31%
+in one; with tensorstore, 11% in one; with zarrs, 7% and 30%; without `O_DIRECT`, 5% and 19%.
 """
 
 import json

@@ -51,10 +51,6 @@ class Stamps:
     def __getitem__(self, index: Any) -> Self:
         return type(self)(*(getattr(self, field.name)[index] for field in fields(self)))
 
-    @classmethod
-    def concatenate(cls, parts: Sequence[Self]) -> Self:
-        return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
-
 
 def arrange_bands(
     values: NDArray[Any], bands: Sequence[str], wanted: Sequence[str]

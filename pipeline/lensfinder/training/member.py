@@ -12,7 +12,7 @@ from torch.nn import functional
 from lensfinder import architectures
 from lensfinder.errors import InputError, LensfinderError
 from lensfinder.execution.clusters import Device, resolve_device
-from lensfinder.execution.runners import stop_if_abandoned
+from lensfinder.execution.runners import stop_if_cancelled
 from lensfinder.storage.bundles import load_bundle
 from lensfinder.storage.files import Folder
 from lensfinder.training.curves import Curve
@@ -112,7 +112,7 @@ class TrainingJob:
         )
         curve = Curve(self.work, member, done=trainer.done, steps=trainer.steps, title=f"{title}: ")
         while trainer.done < trainer.steps:
-            stop_if_abandoned()
+            stop_if_cancelled()
             try:
                 curve.add(trainer.step())
             except FloatingPointError as error:

@@ -1,5 +1,6 @@
 """A scheduler and two workers as separate `dask` processes, over TLS. One claims to have a GPU."""
 
+import gc
 import os
 import sys
 import time
@@ -15,7 +16,7 @@ from distributed import Client, LocalCluster, Security, get_worker
 from lensfinder.errors import InputError, LensfinderError, TransientError
 from lensfinder.execution import local_cluster, models
 from lensfinder.execution.clusters import open_runner
-from lensfinder.execution.runners import stop_if_abandoned
+from lensfinder.execution.runners import stop_if_cancelled
 from lensfinder.execution.settings import SearchSettings
 from lensfinder.execution.stages import open_search
 from lensfinder.storage.options import RankSettings
@@ -127,7 +128,7 @@ def test_a_task_stops_when_its_driver_has_gone(client, tmp_path, own_client):
         Path(path).touch()
         try:
             while True:
-                stop_if_abandoned()
+                stop_if_cancelled()
                 time.sleep(0.01)
         finally:
             Path(path).unlink()
@@ -197,6 +198,7 @@ def test_a_local_cluster_is_private_and_is_not_waited_for_once_dead(monkeypatch)
         started_since = set(psutil.Process().children(recursive=True)) - before
         assert listening_hosts(filter(is_alive, started_since)) == {HOST}
         assert runner.client.scheduler.address.startswith(f"tls://{HOST}:")
+        assert all(runner.client.run(gc.isenabled).values())
         runner.client.retire_workers(list(runner.client.nthreads()), close_workers=True)
         with pytest.raises(LensfinderError, match="Every worker has died"):
             list(runner.map(abs, [0]))

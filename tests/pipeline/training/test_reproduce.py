@@ -30,6 +30,9 @@ def test_one_command_trains_tests_and_resumes(tmp_path, capsys, monkeypatch):
     assert (mean["million_multiply_adds"], committee["million_multiply_adds"]) == pytest.approx(
         (83, 166), abs=1
     )
+    (tmp_path / "out/table3.md").write_text("my notes")
+    with pytest.raises(lensfinder.InputError, match="was edited"):
+        lensfinder.reproduce(tmp_path / "out", **options)
     with pytest.raises(lensfinder.InputError, match="other options"):
         lensfinder.reproduce(tmp_path / "out", **options | {"epochs": 2})
 
