@@ -23,13 +23,8 @@ def signed_asinh(values: Tensor) -> Tensor:
 
 
 def on_both_axes(matrix: Tensor, images: Tensor) -> Tensor:
-    """`matrix @ images @ matrix.T`."""
-    return product(matrix, product(images, matrix.T))
-
-
-def product(left: Tensor, right: Tensor) -> Tensor:
-    """`left @ right`. NumPy's is the quicker on AMD CPUs, and rounds alike in any batch."""
-    return torch.from_numpy(left.numpy() @ right.numpy()) if left.is_cpu else left @ right
+    """Not by NumPy, whose rounding depends on the number of threads."""
+    return matrix @ (images @ matrix.T)
 
 
 def constant(values: np.ndarray, device: torch.device) -> Tensor:

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from lensfinder_core.preprocessing.arithmetic import product
 from lensfinder_core.sim import light
 from lensfinder_core.sim.draws import Draws
 
@@ -98,8 +97,8 @@ class Canvas:
         """Flux per pixel from (N, K, n, n) surface brightness, sampled at evenly spaced x and y."""
         across, down = self._overlap(x.flatten(1)), self._overlap(y.flatten(1))
         count, layers, samples, _ = fine.shape
-        narrow = product(fine.reshape(count, layers * samples, samples), across.mT)
-        return product(down[:, None], narrow.view(count, layers, samples, self.size_px))
+        narrow = _product(fine.reshape(count, layers * samples, samples), across.mT)
+        return _product(down[:, None], narrow.view(count, layers, samples, self.size_px))
 
     def _overlap(self, samples: Tensor) -> Tensor:
         """(N, size, n): the length that each pixel shares with each sample's cell."""
@@ -107,3 +106,8 @@ class Canvas:
         apart = (self.axis(samples.device)[:, None] - samples[:, None]).abs_()
         shared = apart.neg_().add_((step + self.pixel_scale_arcsec) / 2).clamp_(min=0)
         return torch.minimum(shared, step.clamp(max=self.pixel_scale_arcsec))
+
+
+def _product(left: Tensor, right: Tensor) -> Tensor:
+    """NumPy's product of small matrices is the quicker on AMD CPUs."""
+    return torch.from_numpy(left.numpy() @ right.numpy()) if left.is_cpu else left @ right
