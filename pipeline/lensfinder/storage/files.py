@@ -54,6 +54,14 @@ def resolve(url: Location) -> tuple[fsspec.AbstractFileSystem, str]:
         )
     except (ImportError, ValueError) as error:
         raise InputError(f"{redact(url)}: {redact_text(str(error))}") from error
+    try:
+        if "http" in fs.protocol:
+            fs.encode_url(path)
+    except ValueError:
+        raise InputError(
+            f"{redact(url)} is not a valid URL. If it has a password, write the punctuation in "
+            "that as percent codes, such as %2F for a slash."
+        ) from None
     return fs, path
 
 

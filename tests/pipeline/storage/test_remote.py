@@ -121,6 +121,13 @@ def test_a_run_on_a_web_server_can_be_read_and_not_written(web, survey):
     assert web.methods <= {"GET", "HEAD"}
 
 
+def test_a_password_that_breaks_its_url_is_refused_and_not_shown(web, survey, tmp_path):
+    url = web.url.replace("://", f"://user:{SECRET}/x@")
+    with pytest.raises(InputError, match="%2F") as refusal:
+        survey.search(tmp_path / "run", inputs=f"{url}/tiles/tile0_r.fits")
+    assert SECRET not in str(refusal.value)
+
+
 def test_a_wrong_password_is_not_called_a_missing_file(web, survey, tmp_path):
     with pytest.raises(InputError, match="permission to read it was refused"):
         survey.search(tmp_path / "run", inputs=f"{web.url}/tiles/tile0_r.fits")
