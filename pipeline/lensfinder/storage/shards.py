@@ -1,8 +1,8 @@
 """Arrays in Zarr's format 3, with a CRC-32C after each chunk.
 
-Zarr reads them, but its writer copies each shard several times. A whole search of a catalog on two
-cores took this much more CPU time than with this writer, in one band and in four: with Zarr's, 31%
-in one; with tensorstore, 11% in one; with zarrs, 7% and 30%; without `O_DIRECT`, 5% and 19%.
+Zarr reads them, but its writer copies each shard several times. On two cores, a whole search of
+100,000 listed objects in one band took 35% longer with it, 16% with tensorstore, 17% with zarrs,
+and 10% with this writer but without `O_DIRECT`. For 36,000 in four bands: 71%, 30%, 26% and 19%.
 """
 
 import json
