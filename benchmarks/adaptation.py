@@ -17,7 +17,7 @@ import numpy as np
 
 import lensfinder
 from benchmarks.mock_truth import split_scores
-from lensfinder.adaptation.trial import Lenses, compare
+from lensfinder.adaptation.validation import ScoredLenses, compare
 
 UNFAMILIAR = {
     "kind": "survey",
@@ -74,7 +74,7 @@ def main():
         models = {"before": options.model, "after": adapted}
         scores = [split_scores(search(test, name, model), test) for name, model in models.items()]
     lenses, null = (np.column_stack(pair) for pair in zip(*scores, strict=True))
-    planted = Lenses(np.nan_to_num(lenses, nan=-np.inf), np.arange(len(lenses)))
+    planted = ScoredLenses(np.nan_to_num(lenses, nan=-np.inf), np.arange(len(lenses)))
     print(f"\n{len(lenses):,} planted lenses, {np.isnan(lenses[:, 0]).mean():.1%} not detected;")
     print(f"{len(null):,} non-lenses.")
     print("| rate | missed before | missed after | change, 95% interval | after / before |")

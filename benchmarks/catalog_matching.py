@@ -17,7 +17,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pyarrow import csv
 
-from lensfinder.surveys import load_survey, match_catalog, read_tiles
+from lensfinder.surveys.catalogs.matching import match_catalog
+from lensfinder.surveys.images.headers import read_tiles
+from lensfinder.surveys.survey import load_survey
 from tests.fits_files import empty_image, wcs_cards
 
 SPACING_DEG, SIDE_PX, SCALE_ARCSEC = 0.5, 9500, 0.2

@@ -11,7 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from lensfinder.storage.bundles import load_bundle
+from lensfinder.bundles.bundle import load_bundle
 from lensfinder.training.regressors import adapt_regressors, load_estimator, simulated_instrument
 from lensfinder_core.radii.metrics import radius_metrics
 from lensfinder_core.sim.populations import Population

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from lensfinder.storage.bundles import SHIPPED, load_bundle
+from lensfinder.bundles.bundle import SHIPPED, load_bundle
 from lensfinder.training.regressors import load_estimator, simulated_instrument
 from lensfinder_core.sim.populations import Population
 from lensfinder_core.sim.stamps import Simulator

@@ -11,10 +11,10 @@ from pathlib import Path
 import numpy as np
 from astropy.table import Table
 
-from lensfinder.reports.radii import plot_radii
-from lensfinder.storage.files import write_file
+from lensfinder.evaluation.plots import plot_radii
+from lensfinder.io.files import write_file
 from lensfinder_core.radii.metrics import radius_metrics
-from lensfinder_core.radii.training import Labelled, Schedule
+from lensfinder_core.radii.training import LabelledFeatures, RadiusSchedule
 from lensfinder_core.sim.agarwal import simulate_domains
 from tests.experiments.radius_domains import BATCH, MODELS, experiment
 
@@ -31,10 +31,10 @@ def main():
     args = parser.parse_args()
 
     stamps, radii = simulate_domains(args.lenses)
-    source, target = (Labelled(each, radii) for each in stamps)
+    source, target = (LabelledFeatures(each, radii) for each in stamps)
     rows = []
     for name, seed in itertools.product(args.models, args.seeds):
-        samples = experiment(name, source, target, Schedule(args.steps, BATCH, seed=seed))
+        samples = experiment(name, source, target, RadiusSchedule(args.steps, BATCH, seed=seed))
         for domain, (truth, estimate, sigma, _) in samples.items():
             metrics = radius_metrics(truth=truth, estimate=estimate, sigma=sigma)
             rows.append({"model": name, "domain": domain, **metrics})

@@ -15,14 +15,14 @@ import pyarrow as pa
 from astropy.coordinates import SkyCoord
 
 import lensfinder
-from lensfinder.storage.bundles import load_bundle
+from lensfinder.bundles.bundle import load_bundle
 from lensfinder_core.committee import Committee
 from lensfinder_core.metrics import Estimate, auc, bootstrap, recall_at_rate
 from lensfinder_core.sim.instruments import INSTRUMENTS
 from lensfinder_core.sim.populations import Population
 from lensfinder_core.sim.stamps import Simulator
 from lensfinder_core.thresholds import clopper_pearson
-from lensfinder_core.training.held_out import figures, is_clear
+from lensfinder_core.training.held_out import held_out_metrics, is_clear
 
 MATCH_ARCSEC = 2.0
 J1434 = {"ra": 218.727, "dec": 52.4808}
@@ -133,7 +133,7 @@ def simulated(name, model, non_lenses):
 
     null = np.concatenate(list(scores_of(0, 0, non_lenses)))
     lenses = np.concatenate(list(scores_of(1, non_lenses, max(200, non_lenses // 60))))
-    for figure, value in figures(lenses, null).items():
+    for figure, value in held_out_metrics(lenses, null).items():
         test = f"Simulated {name}, {len(lenses):,} clear lenses, {len(null):,} non-lenses: {figure}"
         show(test, value, 0.80 if figure.endswith("1e-4") else "")
 

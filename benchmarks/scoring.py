@@ -17,9 +17,9 @@ from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
 import lensfinder
+from lensfinder.bundles.bundle import SHIPPED
+from lensfinder.bundles.scorer import Scorer
 from lensfinder.execution.memory import reuse_freed_memory
-from lensfinder.execution.models import Model
-from lensfinder.storage.bundles import SHIPPED
 from lensfinder_core import nets
 from lensfinder_core.committee import Committee
 from lensfinder_core.inference.folding import fastest_dtype, optimise
@@ -108,7 +108,7 @@ def compare(name, committee, networks, pixels, repeats):
 def shipped(options):
     """With preprocessing, and with the float32 pass over the best stamps."""
     for name in SHIPPED:
-        model, pixels = Model.of(name, device="cpu"), survey_stamps(name, options.stamps)
+        model, pixels = Scorer.of(name, device="cpu"), survey_stamps(name, options.stamps)
         compare(name, model.committee(), model.bundle.networks(), pixels, options.repeats)
 
 

@@ -15,10 +15,10 @@ import numpy as np
 import pyarrow as pa
 
 import lensfinder
-from lensfinder.execution.models import Model
+from lensfinder.bundles.bundle import SHIPPED
+from lensfinder.bundles.scorer import Scorer
 from lensfinder.flags import Flag
 from lensfinder.selection.nulls import DEFAULT_RATES
-from lensfinder.storage.bundles import SHIPPED
 from lensfinder.surveys.cutouts.files import find_cutouts
 from lensfinder.surveys.cutouts.reading import read_cutouts
 from lensfinder_core.sim.instruments import INSTRUMENTS
@@ -31,7 +31,7 @@ REAL_LENSES = {"space": "hst", "ground": "kids/candidates"}
 
 def both_ways(name, batches):
     """The committee's float32 scores, a default search's scores, and which stamps it stopped."""
-    exact, usual = Model.of(name, exact=True), Model.of(name, screen=True)
+    exact, usual = Scorer.of(name, exact=True), Scorer.of(name, screen=True)
     pairs = [(exact.score([pixels]), usual.score([pixels])) for pixels in batches]
     truth, found = (pa.concat_tables(column) for column in zip(*pairs, strict=True))
     stopped = found["flags"].to_numpy() & Flag.SCREENED > 0
@@ -44,7 +44,7 @@ def simulated(name, lens_fraction, count):
 
 
 def real_lenses(name, data):
-    manifest = Model.of(name).bundle.manifest
+    manifest = Scorer.of(name).bundle.manifest
     batches = read_cutouts(
         find_cutouts(sorted((data / REAL_LENSES[name]).glob("*.fits"))),
         model_bands=manifest.bands,
@@ -88,7 +88,7 @@ def main():
     options = parser.parse_args()
     data = os.environ.get("LENSFINDER_REAL_DATA")
     for name in options.only.split(","):
-        bundle = Model.of(name).bundle
+        bundle = Scorer.of(name).bundle
         null = bundle.null_scores(bundle.manifest.bands)
         thresholds = {f"{rate:g}": np.quantile(null, 1 - rate) for rate in DEFAULT_RATES}
         print(f"{name}: guards scores from {bundle.manifest.screen.guards_above:.1f}")

@@ -14,8 +14,8 @@ from pathlib import Path
 import numpy as np
 
 import lensfinder
-from lensfinder.selection.selecting import select
-from lensfinder.storage.options import RankSettings
+from lensfinder.selection.ranking import Selector
+from lensfinder.storage.remembered import RankSettings
 from lensfinder.storage.verdicts import Verdicts
 from lensfinder_core.thresholds import clopper_pearson
 
@@ -49,7 +49,7 @@ def main():
         blank = searched(folder, options, seed=42, tiles=2 * options.tiles, lens_fraction=0)
         scores = np.concatenate([part["score"].to_numpy() for part in blank.scored(["score"])])
         rankings = [
-            select(run, RankSettings(null=n), lenses=Verdicts.read(run)).ranking
+            Selector(run, RankSettings(null=n), Verdicts.read(run)).select().ranking
             for n in ("survey", "simulated")
         ]
         warnings = json.loads(run.folder.read("report.json"))["unlike_training"]

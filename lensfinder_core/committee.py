@@ -16,8 +16,8 @@ from lensfinder_core.inference.int8 import supports_int8
 from lensfinder_core.schemes import Scheme, for_some_bands
 
 # Small batches stay in a CPU's cache; a GPU needs large ones to be kept busy.
-CPU_BATCH = 32
-GPU_BATCH = 1024
+CPU_SCORING_BATCH = 32
+GPU_SCORING_BATCH = 1024
 # The inputs of this many batches are kept, so that their best stamps are scored again together.
 _BATCHES_HELD = 8
 # PyTorch convolves smaller batches in another way, which rounds differently.
@@ -65,12 +65,12 @@ class Committee:
         *,
         device: str = "cpu",
         exact_above: float = math.inf,
-        cpu_batch: int = CPU_BATCH,
+        cpu_batch: int = CPU_SCORING_BATCH,
     ) -> None:
         self.scheme = scheme
         self.device = torch.device(device)
         self.exact_above = exact_above
-        self.batch_size = GPU_BATCH if self.device.type == "cuda" else cpu_batch
+        self.batch_size = GPU_SCORING_BATCH if self.device.type == "cuda" else cpu_batch
         self._members = members
         self._int8 = self.device.type == "cpu" and supports_int8()
         self._passes: dict[bool, _Pass] = {}

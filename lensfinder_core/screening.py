@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from torch import nn
 
 from lensfinder_core.committee import Committee, Scores
+from lensfinder_core.cutting import Pixels
 from lensfinder_core.preprocessing.screen_input import screen_input
 
 FLOOR = -20.0
@@ -15,7 +16,6 @@ FLOOR = -20.0
 # A prime, because the low bits of a difference are often zeros.
 AUDIT_ONE_IN = 101
 
-Pixels = NDArray[np.float32]
 _GAP = 0.01
 _CPU_BATCH = 256
 # The committee is called once this many stamps wait for it, so that its batches are full.

@@ -17,7 +17,7 @@ ScoreChunks = Iterable[NDArray[np.float32]]
 
 
 @dataclass(frozen=True)
-class Cut:
+class OperatingPoint:
     """A threshold and what the null says of it. An object passes if ``score >= threshold``."""
 
     rate: float
@@ -51,30 +51,32 @@ def supported_rates(rates: Iterable[float], size: int) -> list[float]:
     return [rate for rate in rates if rate > 0 and size >= null_size_needed(rate)]
 
 
-def cuts_at_rates(null: ScoreChunks, size: int, rates: Sequence[float]) -> list[Cut]:
+def points_at_rates(null: ScoreChunks, size: int, rates: Sequence[float]) -> list[OperatingPoint]:
     """For each rate in (0, 1), the lowest threshold that at most that share of the null passes.
 
     Tied scores pass or fail together. Memory goes as ``max(rates) * size``.
     """
     allowed = [min(math.floor(round(rate * size, 6)), size - 1) for rate in rates]
     best = highest(null, max(allowed, default=0) + 1)
-    cuts = []
+    points = []
     for rate, count in zip(rates, allowed, strict=True):
         threshold = np.nextafter(best[count], np.float32(np.inf))
         passing = int(np.count_nonzero(best >= threshold))
         # Where ties leave fewer passing than were allowed, the sample has chosen between tied
         # groups, and an upper limit from the smaller count would cover too rarely.
         low, high = clopper_pearson([passing, count], size)
-        cuts.append(Cut(rate, float(threshold), size, passing, float(low[0]), float(high[1])))
-    return cuts
+        points.append(
+            OperatingPoint(rate, float(threshold), size, passing, float(low[0]), float(high[1]))
+        )
+    return points
 
 
-def cut_at_score(null: ScoreChunks, size: int, threshold: float) -> Cut:
+def point_at_score(null: ScoreChunks, size: int, threshold: float) -> OperatingPoint:
     """The rate of a threshold that was chosen some other way."""
     passing = int(count_at_least(null, [threshold])[0])
     low, high = clopper_pearson(passing, size)
     rate = float(rate_of_count(passing, size))
-    return Cut(rate, threshold, size, passing, float(low), float(high))
+    return OperatingPoint(rate, threshold, size, passing, float(low), float(high))
 
 
 def rate_of_count(passing: ArrayLike, size: int) -> NDArray[np.float64]:

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import lensfinder
 from lensfinder.errors import TransientError
-from lensfinder.execution import BLOCK_PX
-from lensfinder.storage.files import Folder
+from lensfinder.io.files import Folder
+from lensfinder.searching import BLOCK_PX
 from tests.searching import scores_by_id, untrained_model, write_tiles, written_at
 from tests.services import run_to_end
 

@@ -6,7 +6,13 @@ import numpy as np
 import pyarrow as pa
 from astropy.io import fits
 
-from lensfinder import surveys
+from lensfinder.surveys.catalogs.matching import match_catalog
+from lensfinder.surveys.images.band_choice import choose_bands
+from lensfinder.surveys.images.blocks import plan_blocks, read_block
+from lensfinder.surveys.images.cutting import cut_stamps
+from lensfinder.surveys.images.headers import read_tiles
+from lensfinder.surveys.objects import find_objects
+from lensfinder.surveys.survey import load_survey
 
 SHAPE = (200, 240)
 
@@ -73,10 +79,8 @@ def empty_image(path, shape, cards, bitpix=-32):
 
 
 def tiles_of(inputs, **settings):
-    survey = surveys.load_survey(inputs, **settings)
-    return [
-        tile for group in survey.groups for tile in surveys.read_tiles(group, survey.options)[0]
-    ]
+    survey = load_survey(inputs, **settings)
+    return [tile for group in survey.groups for tile in read_tiles(group, survey.options)[0]]
 
 
 def only_tile(inputs, **settings):
@@ -85,7 +89,7 @@ def only_tile(inputs, **settings):
 
 
 def choice_for(tile, bands="ugri"):
-    return surveys.choose_bands(tile, model_bands=bands, pixel_scale_range_arcsec=(0.01, 2))
+    return choose_bands(tile, model_bands=bands, pixel_scale_range_arcsec=(0.01, 2))
 
 
 @dataclass
@@ -105,17 +109,17 @@ class Found:
 
 def read_all(inputs, *, scale=0.2, block_px=4096, model_bands="ugri", **settings):
     """Objects and stamps of the one tile in `inputs`, in order of id."""
-    survey = surveys.load_survey(inputs, **settings)
-    (tile,) = (t for group in survey.groups for t in surveys.read_tiles(group, survey.options)[0])
+    survey = load_survey(inputs, **settings)
+    (tile,) = (t for group in survey.groups for t in read_tiles(group, survey.options)[0])
     choice, rows = choice_for(tile, model_bands), None
     if survey.catalogs:
-        rows = pa.concat_tables(r for name, r in surveys.match_catalog(survey, [tile]) if name)
+        rows = pa.concat_tables(r for name, r in match_catalog(survey, [tile]) if name)
     blocks = [
-        surveys.read_block(tile, choice, block, survey.options, pixel_scale_arcsec=scale)
-        for block in surveys.plan_blocks(tile, choice, block_px=block_px)
+        read_block(tile, choice, block, survey.options, pixel_scale_arcsec=scale)
+        for block in plan_blocks(tile, choice, block_px=block_px)
     ]
-    tables = [surveys.find_objects(images, survey.options, rows) for images in blocks]
-    cuts = [surveys.cut_stamps(*pair) for pair in zip(blocks, tables, strict=True)]
+    tables = [find_objects(images, survey.options, rows) for images in blocks]
+    cuts = [cut_stamps(*pair) for pair in zip(blocks, tables, strict=True)]
     objects = pa.concat_tables(tables)
     order = np.argsort(objects["id"].to_numpy())
     parts = (

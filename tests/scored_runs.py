@@ -5,15 +5,16 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from lensfinder.storage.bundles import Manifest, null_key, save_bundle
-from lensfinder.storage.catalogs import write_selection
-from lensfinder.storage.files import Folder, fingerprint
+from lensfinder.bundles.bundle import Manifest, null_key, save_bundle
+from lensfinder.io.files import Folder, fingerprint
+from lensfinder.run import Run
+from lensfinder.selection.candidates import write_selection
 from lensfinder.storage.rankings import read_selection
 from lensfinder.storage.records import GroupRecord, ModelRecord, RunRecord, TileRecord
-from lensfinder.storage.run import Run
-from lensfinder.storage.stamps import Stamps, StampWriter, shards
+from lensfinder.storage.stamp_store import StampWriter, shards
 from lensfinder.storage.units import STAMPS, Counts, Receipt
 from lensfinder.storage.verdicts import Verdicts
+from lensfinder.surveys.measuring import SurveyStamps
 
 BANDS = ("g", "r", "i")
 SCALE_DEG = 0.2 / 3600
@@ -143,7 +144,7 @@ def _stamps(ra, dec):
     noise = np.random.default_rng(0).standard_normal((count, len(BANDS), 101, 101), np.float32)
     grid = np.broadcast_to([51, 51, -SCALE_DEG, 0, 0, SCALE_DEG], (count, 6))
     pixels = noise + sum(ringed_galaxy()).astype(np.float32)
-    return Stamps(
+    return SurveyStamps(
         pixels, np.ones((count, len(BANDS)), np.float32), np.column_stack([ra, dec, grid])
     )
 

@@ -7,7 +7,7 @@ from astropy.table import Table
 from astropy.wcs import WCS
 
 import lensfinder
-from lensfinder.storage.bundles import Manifest, Network, null_key, save_bundle
+from lensfinder.bundles.bundle import Manifest, Network, null_key, save_bundle
 from lensfinder_core import nets, schemes
 
 SCALE_ARCSEC = 0.2

@@ -26,7 +26,7 @@ def committee(bands, model):
     if model is None:
         members = [nets.build("baseline", channels=len(bands)).eval() for _ in range(5)]
         return members, full_field
-    from lensfinder.storage.bundles import load_bundle
+    from lensfinder.bundles.bundle import load_bundle
 
     bundle = load_bundle(model)
     return bundle.networks(), bundle.scheme()

@@ -12,10 +12,10 @@ import lensfinder
 from benchmarks import mocks
 from benchmarks.peers.turns import emptied, in_turns, ratio, search, shares_of
 from benchmarks.processes import module, timed
+from lensfinder.bundles.bundle import load_bundle
 from lensfinder.execution.local_cluster import ONE_THREAD, may_have_gpus
-from lensfinder.storage.bundles import load_bundle
 from lensfinder.storage.rankings import stored_ranking
-from lensfinder_core.thresholds import cuts_at_rates, null_size_needed
+from lensfinder_core.thresholds import null_size_needed, points_at_rates
 
 BANDS = {"space": "vis", "ground": "u,g,r,i", "real": "r"}
 REAL_COPIES = 32
@@ -96,7 +96,7 @@ def compare_recall(options, rows, instrument, batch):
         for part in parts:
             by_id[np.asarray(part["id"])] = np.asarray(part["score"])
         lenses, null = (by_id[rows["id"].to_numpy()[which]] for which in (is_lens, ~is_lens))
-        found = (lenses >= cuts_at_rates([null], len(null), [RATE])[0].threshold).sum()
+        found = (lenses >= points_at_rates([null], len(null), [RATE])[0].threshold).sum()
         print(
             f"  {name}: recall at {RATE:g} is {found / len(lenses):.1%}, {found} of "
             f"{len(lenses)} lenses among {len(null):,} non-lenses"
@@ -131,14 +131,14 @@ def on_a_gpu(options):
     if not (may_have_gpus("auto") and shutil.which("nvidia-smi")):
         print("  skipped: this machine has no NVIDIA GPU")
         return
-    from lensfinder.execution.models import Model
+    from lensfinder.bundles.scorer import Scorer
 
     rows, ours = listed(options, "space")
     (cost,) = in_turns({"lensfinder": lambda: ours(device="cuda")}, options.repeats)
     print(f"  whole search: {len(rows) / cost.seconds:,.0f} objects/s (target 50,000 on an H100)")
     run = lensfinder.Run.open(options.scratch / "run")
     pixels = run.stamps(pa.concat_tables(run.scored(["unit", "row"]))[:16_384]).pixels
-    model, seconds = Model.of("space", device="cuda"), []
+    model, seconds = Scorer.of("space", device="cuda"), []
     for _ in range(options.repeats + 1):
         start = time.perf_counter()
         model.score([pixels])

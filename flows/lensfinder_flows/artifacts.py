@@ -1,15 +1,14 @@
 """What a flow run shows in Prefect: a progress bar and short tables."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from uuid import UUID
 
 import httpx
+from astropy.table import Table
 from prefect.artifacts import (
     create_progress_artifact,
     create_table_artifact,
@@ -17,12 +16,9 @@ from prefect.artifacts import (
 )
 
 from lensfinder.errors import redact_values
-from lensfinder.execution.progress import Progress, Watcher
+from lensfinder.searching.progress import Progress, Watcher
 from lensfinder.storage.rankings import stored_ranking
-from lensfinder.storage.run import Run
-
-if TYPE_CHECKING:
-    from astropy.table import Table
+from lensfinder.storage.run_folder import RunFolder
 
 ROWS_SHOWN = 100
 PROGRESS_INTERVAL_S = 5.0
@@ -68,13 +64,13 @@ def show_table(key: str, table: Table, description: str) -> None:
     show_rows(key, rows, f"{description}: {min(len(table), ROWS_SHOWN)} of {len(table):,} rows.")
 
 
-def show_thresholds(run: Run) -> None:
+def show_thresholds(run: RunFolder) -> None:
     if ranking := stored_ranking(run):
         rows = (row.model_dump() | {"null": ranking.null.label} for row in ranking.thresholds)
         show_rows("thresholds", rows, "The score that passes each false-positive rate.")
 
 
-def show_status(run: Run) -> None:
+def show_status(run: RunFolder) -> None:
     totals = run.status()
     counts = {name: totals[name] for name in ("objects", "scored", "area_deg2")}
     counts |= {f"tiles {state}": count for state, count in totals["tiles"].items()}

@@ -7,7 +7,7 @@ from prefect import Flow
 from pydantic import BeforeValidator, Field
 
 from lensfinder.errors import redact_values
-from lensfinder.execution.settings import as_text
+from lensfinder.searching.settings import as_text
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")

@@ -8,7 +8,7 @@ from prefect.artifacts import create_markdown_artifact
 import lensfinder
 from lensfinder.errors import redact_text
 from lensfinder.execution.clusters import Device
-from lensfinder.storage.files import Folder
+from lensfinder.io.files import Folder
 from lensfinder.training.cards import CARD
 from lensfinder.training.settings import InstrumentName
 from lensfinder_core.training.recipes import RecipeName

@@ -5,7 +5,7 @@ from typing import Any
 from astropy.table import Table
 
 import lensfinder
-from lensfinder.storage.run import Run
+from lensfinder.storage.run_folder import RunFolder
 from lensfinder_flows import artifacts
 from lensfinder_flows.credentials import Url, redacting_flow
 from lensfinder_flows.tasks import run_stage
@@ -56,7 +56,7 @@ def threshold_report(
         thresholds = lensfinder.report(
             run, prevalence=prevalence, gallery=gallery, overwrite=overwrite
         )
-        artifacts.show_thresholds(Run.open(run))
+        artifacts.show_thresholds(RunFolder.open(run))
         return thresholds
 
     if any(option is not None for option in ranking.values()):

@@ -4,12 +4,13 @@ from contextlib import ExitStack
 from typing import Any
 
 from lensfinder.errors import LensfinderError
-from lensfinder.execution import BLOCK_PX
 from lensfinder.execution.clusters import Device
-from lensfinder.execution.settings import SearchSettings, Until
-from lensfinder.execution.stages import Search, open_search
-from lensfinder.storage.options import RankSettings
-from lensfinder.storage.run import Run
+from lensfinder.run import Run
+from lensfinder.searching import BLOCK_PX
+from lensfinder.searching.driver import Search, open_search
+from lensfinder.searching.settings import SearchSettings, Until
+from lensfinder.selection.candidates import read_candidates
+from lensfinder.storage.remembered import RankSettings
 from lensfinder.storage.units import Keep
 from lensfinder_flows import artifacts
 from lensfinder_flows.credentials import Url, redacting_flow
@@ -65,7 +66,7 @@ def search_survey(
             f"{len(failures):,} of the tiles failed, and the others are finished. "
             f"The first: {next(iter(failures.values()))}"
         )
-    return search.run
+    return Run.open(search.run)
 
 
 def _score(search: Search) -> None:
@@ -85,4 +86,4 @@ def _merge(search: Search) -> dict[str, str]:
 def _rank(search: Search) -> None:
     search.rank()
     artifacts.show_thresholds(search.run)
-    artifacts.show_table("candidates", search.run.candidates(), "The best candidates")
+    artifacts.show_table("candidates", read_candidates(search.run), "The best candidates")

@@ -6,6 +6,6 @@ is a significant peak, and fainter peaks around it count as its arcs. Every deci
 the pixels near the peak, so any cut of an image with enough margin gives the same sources.
 """
 
-from lensfinder_core.detection.sources import Sources, detect, reach_px, stellar_size_arcsec
+from lensfinder_core.detection.sources import Sources, detect, margin_px, stellar_size_arcsec
 
-__all__ = ["Sources", "detect", "reach_px", "stellar_size_arcsec"]
+__all__ = ["Sources", "detect", "margin_px", "stellar_size_arcsec"]

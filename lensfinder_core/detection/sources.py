@@ -31,7 +31,7 @@ class Sources:
     on_edge: NDArray[np.bool_]  # its peak is on the edge of the data, so its centre may lie beyond
 
 
-def reach_px(pixel_scale_arcsec: float, binning: int = 1) -> int:
+def margin_px(pixel_scale_arcsec: float, binning: int = 1) -> int:
     """The margin that makes the sources of a region independent of what lies beyond."""
     measured_px = max(APERTURE_ARCSEC, HALO_ARCSEC) / pixel_scale_arcsec + 6 * binning
     around_peak = max(REACH_PX * binning, measured_px)

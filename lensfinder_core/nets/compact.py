@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from torch import nn
 
-WIDTHS = (32, 32, 64, 128)
+COMPACT_WIDTHS = (32, 32, 64, 128)
 DEPTHS = (1, 2, 2, 2)
 EMBEDDING = 256
 
 
-class Layer(NamedTuple):
+class CompactLayer(NamedTuple):
     inputs: int
     outputs: int
     kernel: int
@@ -18,21 +18,23 @@ class Layer(NamedTuple):
     padding: int
 
 
-def layout(channels: int, widths: Sequence[int], depths: Sequence[int]) -> Iterator[Layer]:
+def compact_layout(
+    channels: int, widths: Sequence[int], depths: Sequence[int]
+) -> Iterator[CompactLayer]:
     """The convolutions, in order. Each stage halves the map: 65, 33, 17, 9, 5.
 
-    Sizes stay odd, so that every stride samples a grid that flips and turns map onto itself.
+    Sizes stay odd, so that every stride samples a grid that flips and rotations map onto itself.
     """
     for stage, (width, depth) in enumerate(zip(widths, depths, strict=True)):
         kernel = 5 if stage == 0 else 3
-        yield Layer(channels, width, kernel, 2, kernel // 2)
+        yield CompactLayer(channels, width, kernel, 2, kernel // 2)
         for _ in range(depth - 1):
-            yield Layer(width, width, 3, 1, 1)
+            yield CompactLayer(width, width, 3, 1, 1)
         channels = width
-    yield Layer(channels, EMBEDDING, 3, 2, 0)
+    yield CompactLayer(channels, EMBEDDING, 3, 2, 0)
 
 
-def plain_classifier(layers: Sequence[Layer]) -> nn.Sequential:
+def plain_classifier(layers: Sequence[CompactLayer]) -> nn.Sequential:
     """Convolution, batch norm and ReLU for each layer, then a mean over the map and a logit."""
     modules: list[nn.Module] = []
     for layer in layers:
@@ -42,7 +44,7 @@ def plain_classifier(layers: Sequence[Layer]) -> nn.Sequential:
 
 
 def compact(
-    *, channels: int, widths: Sequence[int] = WIDTHS, depths: Sequence[int] = DEPTHS
+    *, channels: int, widths: Sequence[int] = COMPACT_WIDTHS, depths: Sequence[int] = DEPTHS
 ) -> nn.Module:
     """(N, channels, 65, 65) to (N,) logits."""
-    return plain_classifier(list(layout(channels, widths, depths)))
+    return plain_classifier(list(compact_layout(channels, widths, depths)))

@@ -1,4 +1,4 @@
-"""A classifier whose score no flip or quarter turn of the stamp can change.
+"""A classifier whose score no flip or rotation by 90° of the stamp can change.
 
 Every feature exists in the 8 orientations of the square, which share their weights (Cohen and
 Welling 2016; the "invariant" network of Schaefer et al. 2018). Channel `g * features + f` holds
@@ -11,18 +11,24 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from lensfinder_core.nets.compact import DEPTHS, WIDTHS, Layer, layout, plain_classifier
+from lensfinder_core.nets.compact import (
+    COMPACT_WIDTHS,
+    DEPTHS,
+    CompactLayer,
+    compact_layout,
+    plain_classifier,
+)
 from lensfinder_core.nets.symmetry import ORIENTATIONS, tied_places
 
 
 class TiedBlock(nn.Module):
-    """Convolution, batch norm and ReLU that commute with flips and turns."""
+    """Convolution, batch norm and ReLU that commute with flips and rotations."""
 
     tying: Tensor
     running_mean: Tensor
     running_var: Tensor
 
-    def __init__(self, layer: Layer, *, lifts: bool) -> None:
+    def __init__(self, layer: CompactLayer, *, lifts: bool) -> None:
         super().__init__()
         if layer.outputs % ORIENTATIONS:
             raise ValueError(f"widths must be multiples of {ORIENTATIONS}, got {layer.outputs}")
@@ -56,10 +62,14 @@ class Dihedral(nn.Module):
     """(N, channels, 65, 65) to (N,) logits, with the layout and the cost of `compact`."""
 
     def __init__(
-        self, *, channels: int, widths: Sequence[int] = WIDTHS, depths: Sequence[int] = DEPTHS
+        self,
+        *,
+        channels: int,
+        widths: Sequence[int] = COMPACT_WIDTHS,
+        depths: Sequence[int] = DEPTHS,
     ) -> None:
         super().__init__()
-        self.layers = list(layout(channels, widths, depths))
+        self.layers = list(compact_layout(channels, widths, depths))
         self.blocks = nn.Sequential(
             *(TiedBlock(layer, lifts=i == 0) for i, layer in enumerate(self.layers))
         )

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from lensfinder_core.nets.paper_folding import ending_in_dense, fold, identity
-from lensfinder_core.nets.paper_layers import Conv, Drop, Norm, Pool, Residual, Summed, Tying
+from lensfinder_core.nets.paper_layers import Conv, Drop, Norm, Pooling, Residual, Summed, Tying
 from lensfinder_core.nets.symmetry import ORIENTATIONS, orient
 
 _CENTRE = slice(28, 73)
@@ -70,9 +70,9 @@ def _trunk(bands: int, widths: Sequence[int], *, tied: bool = False) -> list[nn.
 
     return [
         Conv(bands, a, 4, tying="lift" if tied else "none"),
-        conv(a, a), Pool(a, copies), Norm(a, copies),                        # 48 x 48
-        conv(a, b), conv(b, b), Pool(b, copies), Norm(b, copies),            # 22 x 22
-        conv(b, c), conv(c, c), Pool(c, copies), Norm(c, copies), Drop(),    # 9 x 9
+        conv(a, a), Pooling(a, copies), Norm(a, copies),                        # 48 x 48
+        conv(a, b), conv(b, b), Pooling(b, copies), Norm(b, copies),            # 22 x 22
+        conv(b, c), conv(c, c), Pooling(c, copies), Norm(c, copies), Drop(),    # 9 x 9
         conv(c, d), Drop(),
         conv(d, d), Norm(d, copies), Drop(),                                 # 5 x 5
         conv(d, embedding, 5), Drop(),
@@ -89,7 +89,7 @@ def baseline(*, channels: int, passes: int = ORIENTATIONS) -> Published:
 
 
 def invariant(*, channels: int) -> Published:
-    """No flip or turn changes its score, so it needs one pass."""
+    """No flip or rotation changes its score, so it needs one pass."""
     trunk = _trunk(channels, (32, 64, 128, 256, 1024, 2048), tied=True)
     return Published([*trunk, Summed(), Conv(256, 1, 1, linear=True)], passes=1)
 
@@ -98,9 +98,9 @@ def residual(*, channels: int, passes: int = ORIENTATIONS) -> Published:
     layers = [
         Conv(channels, 16, 2), Norm(16),                    # 100 x 100
         Residual(16, 16, 2), Norm(16),
-        Residual(16, 16, 2), Pool(16), Norm(16),            # 46 x 46
+        Residual(16, 16, 2), Pooling(16), Norm(16),            # 46 x 46
         Residual(16, 32, 3), Norm(32),
-        Residual(32, 32, 2), Pool(32), Norm(32), Drop(),    # 18 x 18
+        Residual(32, 32, 2), Pooling(32), Norm(32), Drop(),    # 18 x 18
         Residual(32, 64, 2), Norm(64),
         Residual(64, 92, 2), Norm(92), Drop(),
         Residual(92, 128, 3), Norm(128), Drop(),            # 4 x 4

@@ -43,7 +43,7 @@ def fold(layers: Iterable[nn.Module], pending: Affine) -> tuple[list[nn.Module],
         if isinstance(layer, paper.Conv):
             plain += [_convolution(layer, pending, summed)] + [nn.ReLU(True)] * (not layer.linear)
             pending, summed = identity() if layer.linear else _after_relu(), False
-        elif isinstance(layer, paper.Pool):
+        elif isinstance(layer, paper.Pooling):
             # It follows an activation, whose positive scale does not change which value is largest.
             plain.append(nn.MaxPool2d(2))
             pending = pending.then(*(term.cpu() for term in layer.affine()))

@@ -1,4 +1,4 @@
-"""The layers of Schaefer et al. (2018), plain or tied over the flips and turns of the square.
+"""The layers of Schaefer et al. (2018), plain or tied over the flips and rotations of the square.
 
 A tied layer holds every feature in 8 orientations: channel `g * features + f` is feature f in
 orientation g. A dense layer is a convolution as wide as its input, so maps are always 4-D.
@@ -102,7 +102,7 @@ class _Affine(nn.Module):
         return self.scale.repeat(self.copies), self.shift.repeat(self.copies)
 
 
-class Pool(_Affine):
+class Pooling(_Affine):
     """A 2 x 2 maximum, then a scale and a shift that start by undoing its change of the moments."""
 
     def __init__(self, channels: int, copies: int = 1) -> None:

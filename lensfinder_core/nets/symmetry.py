@@ -1,4 +1,4 @@
-"""The flips and turns of the square, and weights that are tied over them."""
+"""The flips and rotations of the square, and weights that are tied over them."""
 
 import torch
 from torch import Tensor
@@ -7,7 +7,7 @@ ORIENTATIONS = 8
 
 
 def orient(images: Tensor, orientation: int) -> Tensor:
-    """One of the 8 flips and turns of the last two axes; 0 changes nothing."""
+    """One of the 8 flips and rotations of the last two axes; 0 changes nothing."""
     flipped = images.flip(-1) if orientation >= 4 else images
     return torch.rot90(flipped, orientation % 4, (-2, -1))
 

@@ -12,15 +12,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from lensfinder_core.cutting import Floats
 from lensfinder_core.nets.regressor import Regressor
 from lensfinder_core.radii.calibration import calibrate
 from lensfinder_core.radii.estimator import RadiusEstimator
 from lensfinder_core.radii.metrics import radius_metrics
-from lensfinder_core.radii.prediction import Floats, Prediction, predict
-from lensfinder_core.radii.training import Labelled, Schedule, fit
+from lensfinder_core.radii.prediction import Prediction, predict
+from lensfinder_core.radii.training import LabelledFeatures, RadiusSchedule, train_network
 
 FEWEST_RINGS = 32
-SCHEDULE = Schedule(120, 32, 1e-4, beta=0.0, checkpoints=1, freeze_statistics=True)
+SCHEDULE = RadiusSchedule(120, 32, 1e-4, beta=0.0, checkpoints=1, freeze_statistics=True)
 # A stamp shows a ring if the ensemble places it to within this share of its radius.
 _RING_WIDTH = 0.1
 # What the guard lets pass: a relative rise in the error on simulations, which a gain on the survey
@@ -43,11 +44,11 @@ class Adaptation:
 def adapt_radii(
     estimator: RadiusEstimator,
     candidates: Tensor,
-    source: Labelled,
-    held_out: Labelled,
+    source: LabelledFeatures,
+    held_out: LabelledFeatures,
     *,
-    painted: Labelled | None = None,
-    schedule: Schedule = SCHEDULE,
+    painted: LabelledFeatures | None = None,
+    schedule: RadiusSchedule = SCHEDULE,
 ) -> Adaptation:
     """All images are given as their `stamp_features`.
 
@@ -100,19 +101,25 @@ def _matching_weights(simulated: Prediction, radii: Floats, estimator: RadiusEst
 
 
 def _tuned(
-    estimator: RadiusEstimator, source: Labelled, target: Tensor, held_out: Labelled, plan: Schedule
+    estimator: RadiusEstimator,
+    source: LabelledFeatures,
+    target: Tensor,
+    held_out: LabelledFeatures,
+    plan: RadiusSchedule,
 ) -> RadiusEstimator:
     networks: list[Regressor] = copy.deepcopy(estimator.networks)
     for index, network in enumerate(networks):
         own = replace(plan, seed=plan.seed + index)
-        fit(network, source, source[: plan.batch], own, target=target, device=estimator.device)
+        train_network(
+            network, source, source[: plan.batch], own, target=target, device=estimator.device
+        )
     truth = held_out.theta_e_arcsec.double().numpy()
     found = predict(networks, held_out.features)
     calibration = calibrate(held_out.features, found, truth, estimator.calibration.range_arcsec)
     return RadiusEstimator(networks, calibration.to_json(), estimator.device)
 
 
-def _quality(estimator: RadiusEstimator, known: Labelled) -> dict[str, float]:
+def _quality(estimator: RadiusEstimator, known: LabelledFeatures) -> dict[str, float]:
     """The mean relative error, capped to be steady; the fraction beyond three sigma; the NLL."""
     truth = known.theta_e_arcsec.numpy()
     found, lenses = predict(estimator.networks, known.features, estimator.device), truth > 0

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy import linalg
+from scipy import linalg, special
 from torch import Tensor
 
+from lensfinder_core.cutting import Floats
 from lensfinder_core.preprocessing.radius_input import CHANNELS_PER_BAND
-from lensfinder_core.radii.error_scale import ErrorScale, fit_error_scale
-from lensfinder_core.radii.prediction import BATCH, Floats, Prediction
+from lensfinder_core.radii.prediction import RADIUS_BATCH, Prediction
 
 # Real lenses are not the isothermal ellipsoids that we simulate, and no simulation shows how much
 # that matters. This share of the radius is an allowance for it, chosen and not fitted.
@@ -20,6 +20,31 @@ MODEL_ERROR = 0.02
 _ZONE_EDGES = np.array([0.08, 0.25, 0.55])
 _EMBEDDING_GROUPS = 8
 _FAMILIAR_SHARE = 0.995
+_ONE_SIGMA, _TWO_SIGMA = special.erf(np.array([1, 2]) / np.sqrt(2))
+
+
+@dataclass(frozen=True)
+class ErrorScale:
+    """sigma = scale * core^(1 - tail_share) * tail^tail_share; see `Prediction` for the widths."""
+
+    scale: float = 1.0
+    tail_share: float = 0.0
+
+    def sigma_arcsec(self, prediction: Prediction) -> Floats:
+        ratio = prediction.tail_arcsec / prediction.core_arcsec
+        return self.scale * prediction.core_arcsec * ratio**self.tail_share
+
+
+def fit_error_scale(held_out: Prediction, truth_arcsec: Floats) -> ErrorScale:
+    """Put 68.3% of held-out lenses within one sigma, and as near 95.4% as may be within two."""
+    options = []
+    for share in np.linspace(0, 1, 5):
+        width = ErrorScale(1.0, share).sigma_arcsec(held_out)
+        pulls = np.abs(held_out.theta_e_arcsec - truth_arcsec) / width
+        scale = np.quantile(pulls, _ONE_SIGMA)
+        options.append((abs(np.mean(pulls <= 2 * scale) - _TWO_SIGMA), float(share), float(scale)))
+    _, best_share, best_scale = min(options)
+    return ErrorScale(best_scale, best_share)
 
 
 @dataclass(frozen=True)
@@ -67,7 +92,7 @@ def calibrate(
 
 def summarise(features: Tensor, prediction: Prediction) -> Floats:
     """A few numbers for each stamp: how it looks, and what the first network makes of it."""
-    looks = np.concatenate([_looks(batch.float()) for batch in features.split(BATCH)])
+    looks = np.concatenate([_looks(batch.float()) for batch in features.split(RADIUS_BATCH)])
     groups = prediction.embeddings[:, 0].reshape(len(looks), _EMBEDDING_GROUPS, -1).mean(axis=2)
     return np.concatenate([looks, groups], axis=1)
 

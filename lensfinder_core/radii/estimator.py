@@ -10,10 +10,16 @@ import torch
 from numpy.typing import NDArray
 from torch import nn
 
+from lensfinder_core.cutting import Floats
 from lensfinder_core.nets.regressor import Regressor
 from lensfinder_core.radii.calibration import Calibration, summarise
-from lensfinder_core.radii.prediction import BATCH, Floats, predict
-from lensfinder_core.radii.stamps import Stamps, halved, stamp_features
+from lensfinder_core.radii.prediction import (
+    RADIUS_BATCH,
+    StampPixels,
+    halved,
+    predict,
+    stamp_features,
+)
 
 # Errors, as shares of the radius: under the first a ring is beyond doubt, over the second unseen.
 _SURE, _SEEN = 0.04, 0.25
@@ -39,18 +45,18 @@ class RadiusEstimator:
         self.calibration = Calibration.from_json(calibration)
         self.device = device
 
-    def estimate(self, pixels: Stamps) -> Radii:
+    def estimate(self, pixels: StampPixels) -> Radii:
         """Measure (N, bands, 101, 101) stamps in any flux unit, with NaN for invalid pixels."""
         count = len(pixels)
         values, flags = np.empty((2, count), np.float32), np.empty((2, count), bool)
-        for start in range(0, count, BATCH):
-            rows = slice(start, start + BATCH)
+        for start in range(0, count, RADIUS_BATCH):
+            rows = slice(start, start + RADIUS_BATCH)
             # cuDNN's default of TF32 would make a GPU disagree with a CPU.
             with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
                 values[:, rows], flags[:, rows] = self._batch(pixels[rows])
         return Radii(values[0], values[1], flags[0], flags[1])
 
-    def _batch(self, pixels: Stamps) -> tuple[Any, Any]:
+    def _batch(self, pixels: StampPixels) -> tuple[Any, Any]:
         calibration, features = self.calibration, stamp_features(self.networks[0], pixels)
         found = predict(self.networks, features, self.device)
         radius, sigma = found.theta_e_arcsec.clip(min=0), calibration.errors.sigma_arcsec(found)
@@ -72,7 +78,7 @@ class RadiusEstimator:
         error = np.where(outside | unlike, np.maximum(2 * error, (high - low) / 4), error)
         return np.where(empty, np.nan, [radius, error]), [outside, unlike]
 
-    def _from_afar(self, pixels: Stamps) -> tuple[Floats, Floats]:
+    def _from_afar(self, pixels: StampPixels) -> tuple[Floats, Floats]:
         network = self.networks[0]
         found = predict([network], stamp_features(network, halved(pixels)), self.device)
         return 2 * found.theta_e_arcsec, 2 * self.calibration.errors.sigma_arcsec(found)

@@ -13,8 +13,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from lensfinder_core.nets.regressor import Regressor
-from lensfinder_core.radii.stamps import stamp_features
-from lensfinder_core.radii.training import Labelled
+from lensfinder_core.radii.prediction import stamp_features
+from lensfinder_core.radii.training import LabelledFeatures
 from lensfinder_core.sim.draws import Draws
 from lensfinder_core.sim.instruments import Instrument
 from lensfinder_core.sim.populations import Population
@@ -38,7 +38,7 @@ def radius_examples(
 
 def example_features(
     network: Regressor, batches: Iterator[tuple[Tensor, Tensor]], count: int
-) -> Labelled:
+) -> LabelledFeatures:
     """The features of up to `count` stamps, in float16 and in place, as they fill the memory."""
     features, radii, start = torch.empty(0), torch.empty(count), 0
     for pixels, theta_e in batches:
@@ -47,7 +47,7 @@ def example_features(
             features = part.new_empty(count, *part.shape[1:])
         rows = slice(start, start + len(part))
         features[rows], radii[rows], start = part, theta_e, rows.stop
-    return Labelled(features[:start], radii[:start])
+    return LabelledFeatures(features[:start], radii[:start])
 
 
 def _mix(survey: Instrument) -> list[tuple[Instrument, Population]]:

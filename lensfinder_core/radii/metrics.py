@@ -3,10 +3,10 @@
 import numpy as np
 from scipy import linalg, sparse, spatial, special
 
-from lensfinder_core.radii.prediction import Floats
+from lensfinder_core.cutting import Floats
 
 
-def coverage(*, truth: Floats, estimate: Floats, sigma: Floats, level: float) -> float:
+def interval_coverage(*, truth: Floats, estimate: Floats, sigma: Floats, level: float) -> float:
     """The share of true values inside the central Gaussian interval of probability `level`."""
     return float(np.mean(np.abs(estimate - truth) <= special.ndtri((1 + level) / 2) * sigma))
 
@@ -24,8 +24,8 @@ def radius_metrics(*, truth: Floats, estimate: Floats, sigma: Floats) -> dict[st
         "sigma_arcsec": float(sigma.mean()),
         "r2": float(1 - np.mean(error**2) / spread) if spread > 0 else np.nan,
         "nll": float(np.mean(0.5 * (error / sigma) ** 2 + np.log(sigma))),
-        "coverage_68": coverage(truth=truth, estimate=estimate, sigma=sigma, level=0.68),
-        "coverage_95": coverage(truth=truth, estimate=estimate, sigma=sigma, level=0.95),
+        "coverage_68": interval_coverage(truth=truth, estimate=estimate, sigma=sigma, level=0.68),
+        "coverage_95": interval_coverage(truth=truth, estimate=estimate, sigma=sigma, level=0.95),
     }
 
 

@@ -1,4 +1,4 @@
-"""From networks to one radius and one error for each object."""
+"""From stamps to features, and from those to one radius and one error for each object."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,11 +7,14 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn import functional
 
+from lensfinder_core.cutting import Floats
 from lensfinder_core.nets.regressor import Mixture, Regressor
+from lensfinder_core.preprocessing.background import measure_background
 
-Floats = NDArray[np.float64]
-BATCH = 64
+RADIUS_BATCH = 64
+StampPixels = NDArray[np.float32] | Tensor
 
 
 class Prediction(NamedTuple):
@@ -30,7 +33,7 @@ class Prediction(NamedTuple):
 @torch.no_grad()
 def extract(network: Regressor, images: Tensor, dtype: torch.dtype = torch.float16) -> Tensor:
     """`network.features` of many images, a batch at a time, in a type that is cheap to keep."""
-    return torch.cat([network.features(batch).to(dtype) for batch in images.split(BATCH)])
+    return torch.cat([network.features(batch).to(dtype) for batch in images.split(RADIUS_BATCH)])
 
 
 @torch.no_grad()
@@ -40,7 +43,7 @@ def predict(networks: Sequence[Regressor], features: Tensor, device: str = "cpu"
     The networks share one `features`, are in evaluation mode and live on `device`.
     """
     quantiles, embeddings = [], []
-    for batch in features.split(BATCH):
+    for batch in features.split(RADIUS_BATCH):
         batch = batch.to(device, torch.float32, memory_format=torch.channels_last)
         views = networks[0].views(batch)
         outputs = [network.encode(view) for network in networks for view in views]
@@ -64,3 +67,30 @@ def _quantiles(radius: Mixture) -> Tensor:
         below = (torch.special.ndtr((guess[..., None] - mean) / sigma) @ weight)[..., 0]
         guess, step = guess + step * (levels - below).sign(), step / 2
     return guess
+
+
+@torch.no_grad()
+def stamp_features(
+    network: Regressor, pixels: StampPixels, dtype: torch.dtype = torch.float32
+) -> Tensor:
+    """Features of (N, bands, 101, 101) stamps in any flux unit, with NaN for invalid pixels.
+
+    The stamps are scaled by the committee's measure of sky and noise, but keep their own pixels:
+    the committee's coarser grid would blur the radius.
+    """
+    parts = []
+    for start in range(0, len(pixels), RADIUS_BATCH):
+        batch = torch.asarray(pixels[start : start + RADIUS_BATCH], dtype=torch.float32, copy=True)
+        sky, noise = measure_background(batch)
+        batch.sub_(sky[..., None, None]).div_(noise[..., None, None])
+        parts.append(network.features(batch).to(dtype))
+    return torch.cat(parts)
+
+
+def halved(pixels: StampPixels) -> Tensor:
+    """The stamps at half their size about the same centre, padded with NaN."""
+    images = torch.asarray(pixels, dtype=torch.float32, copy=True)
+    size = images.shape[-1]
+    for _ in range(2):
+        images = (images[..., 1:-3:2] + 2 * images[..., 2:-2:2] + images[..., 3:-1:2]).mT
+    return functional.pad(images, [(size - images.shape[-1]) // 2] * 4, value=torch.nan)

@@ -12,10 +12,10 @@ from lensfinder_core.radii.calibration import calibrate
 from lensfinder_core.radii.estimator import RadiusEstimator
 from lensfinder_core.radii.examples import example_features, radius_examples
 from lensfinder_core.radii.prediction import predict
-from lensfinder_core.radii.training import Labelled, Schedule, fit
+from lensfinder_core.radii.training import LabelledFeatures, RadiusSchedule, train_network
 from lensfinder_core.sim.instruments import Instrument
 
-ARCHITECTURE = "rings"
+RADIUS_ARCHITECTURE = "rings"
 # Each use of simulations has its own stream, far from the seeds that people type.
 TRAINING_STREAM, CALIBRATION_STREAM = 810_000, 820_000
 ADAPTATION_STREAM, EVALUATION_STREAM = 830_000, 840_000
@@ -67,13 +67,15 @@ def train_ensemble(
         networks = [RingNet(**network_options(instrument)) for _ in range(recipe.members)]
     spare = max(1, min(1000, recipe.stamps // 10))
     seed = TRAINING_STREAM + 2 * recipe.seed
-    examples = _guess_for_non_lenses(simulate(networks[0], instrument, recipe.stamps, seed, device))
+    examples = _guess_for_non_lenses(
+        simulated_features(networks[0], instrument, recipe.stamps, seed, device)
+    )
     log(f"simulated {len(examples):,} stamps for the radius networks")
     for index, network in enumerate(networks):
-        schedule = Schedule(
+        schedule = RadiusSchedule(
             recipe.steps, 64, 4e-3, 0.05, beta=0.0, checkpoints=2, seed=seed + index
         )
-        loss = fit(network, examples[spare:], examples[:spare], schedule, device=device)
+        loss = train_network(network, examples[spare:], examples[:spare], schedule, device=device)
         log(f"radius network {index + 1} of {len(networks)}: validation NLL {loss:.3f}")
     del examples
     return calibrated(networks, instrument, recipe)
@@ -83,23 +85,23 @@ def calibrated(
     networks: Sequence[Regressor], instrument: Instrument, recipe: RadiusRecipe
 ) -> RadiusEstimator:
     seed = CALIBRATION_STREAM + 2 * recipe.seed
-    held_out = simulate(networks[0], instrument, recipe.held_out, seed)
+    held_out = simulated_features(networks[0], instrument, recipe.held_out, seed)
     truth = held_out.theta_e_arcsec.double().numpy()
     found = predict(networks, held_out.features)
     calibration = calibrate(held_out.features, found, truth, trained_range_arcsec(instrument))
     return RadiusEstimator(networks, calibration.to_json())
 
 
-def simulate(
+def simulated_features(
     network: Regressor, instrument: Instrument, count: int, seed: int, device: str = "cpu"
-) -> Labelled:
+) -> LabelledFeatures:
     batches = radius_examples(instrument, count, seed=seed, device=device)
     return example_features(network, batches, count)
 
 
-def _guess_for_non_lenses(examples: Labelled) -> Labelled:
+def _guess_for_non_lenses(examples: LabelledFeatures) -> LabelledFeatures:
     """Give each non-lens some lens's radius: where there is no ring, any radius is as likely."""
     radii = examples.theta_e_arcsec.clone()
     known, unknown = radii[radii.isfinite()], radii.isnan()
     radii[unknown] = known[torch.arange(int(unknown.sum())) % len(known)]
-    return Labelled(examples.features, radii)
+    return LabelledFeatures(examples.features, radii)

@@ -15,7 +15,7 @@ from lensfinder_core.nets.regressor import Mixture, Regressor
 
 
 @dataclass(frozen=True)
-class Labelled:
+class LabelledFeatures:
     """The output of `Regressor.features` for N lenses, and their (N,) true radii."""
 
     features: Tensor
@@ -24,12 +24,12 @@ class Labelled:
     def __len__(self) -> int:
         return len(self.theta_e_arcsec)
 
-    def __getitem__(self, rows: slice | Tensor) -> "Labelled":
-        return Labelled(self.features[rows], self.theta_e_arcsec[rows])
+    def __getitem__(self, rows: slice | Tensor) -> "LabelledFeatures":
+        return LabelledFeatures(self.features[rows], self.theta_e_arcsec[rows])
 
 
 @dataclass(frozen=True)
-class Schedule:
+class RadiusSchedule:
     """`batch` counts the images of each domain. `mmd_weight` acts only if there is a target."""
 
     steps: int
@@ -43,11 +43,11 @@ class Schedule:
     seed: int = 0
 
 
-def fit(
+def train_network(
     network: Regressor,
-    source: Labelled,
-    validation: Labelled,
-    schedule: Schedule,
+    source: LabelledFeatures,
+    validation: LabelledFeatures,
+    schedule: RadiusSchedule,
     *,
     target: Tensor | None = None,
     device: str = "cpu",
@@ -99,7 +99,7 @@ def _rows(count: int, batch: int, generator: torch.Generator) -> Iterator[Tensor
 
 def _batches(
     network: Regressor,
-    source: Labelled,
+    source: LabelledFeatures,
     target: Tensor | None,
     batch: int,
     generator: torch.Generator,
@@ -113,7 +113,7 @@ def _batches(
         yield network.augment(features, generator), source.theta_e_arcsec[rows]
 
 
-def _loss(network: Regressor, features: Tensor, truth: Tensor, schedule: Schedule) -> Tensor:
+def _loss(network: Regressor, features: Tensor, truth: Tensor, schedule: RadiusSchedule) -> Tensor:
     features = features.float().contiguous(memory_format=torch.channels_last)
     reduced = fastest_dtype(features.device) == torch.bfloat16
     with torch.autocast(features.device.type, torch.bfloat16, enabled=reduced):
@@ -127,13 +127,17 @@ def _loss(network: Regressor, features: Tensor, truth: Tensor, schedule: Schedul
 
 @torch.no_grad()
 def _validation_loss(
-    network: Regressor, validation: Labelled, target: Tensor | None, schedule: Schedule, device: str
+    network: Regressor,
+    validation: LabelledFeatures,
+    target: Tensor | None,
+    schedule: RadiusSchedule,
+    device: str,
 ) -> float:
     """The plain likelihood of held-out source radii, plus the MMD term.
 
     The beta weight is left out: it pulls the loss towards zero as the errors shrink.
     """
-    plain = Schedule(1, beta=0.0, mmd_weight=schedule.mmd_weight)
+    plain = RadiusSchedule(1, beta=0.0, mmd_weight=schedule.mmd_weight)
     batches = _batches(
         network, validation, target, schedule.batch, torch.Generator().manual_seed(0)
     )

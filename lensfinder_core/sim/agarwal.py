@@ -12,7 +12,7 @@ from torch import Tensor
 from lensfinder_core.sim.light import elliptical_radius2, sersic
 from lensfinder_core.sim.mass import shear_deflection, sie_deflection
 
-STAMP_PX = 40
+IMAGE_PX = 40
 PIXEL_SCALE_ARCSEC = 0.263
 EXPOSURE_S = 90.0
 _FINE = 2
@@ -21,16 +21,16 @@ _BLOCK = 50
 _SOURCE_MAG = (21.9, 21.4, 21.3)
 _LENS_MAG = (23.9, 22.2, 20.7)
 
-Bands = tuple[float, float, float]
+PerBand = tuple[float, float, float]
 
 
 @dataclass(frozen=True)
 class Domain:
     """Conditions in g, r and z. `seeing_arcsec` holds the 16th, 50th and 84th centiles."""
 
-    seeing_arcsec: tuple[Bands, Bands, Bands]
-    zero_point: Bands
-    sky_mag_arcsec2: Bands
+    seeing_arcsec: tuple[PerBand, PerBand, PerBand]
+    zero_point: PerBand
+    sky_mag_arcsec2: PerBand
     read_noise_e: float
     median_exposures: float
     exposures_log_scatter: float
@@ -51,7 +51,7 @@ def simulate_domains(
     count: int, *, seed: int = 10, domains: tuple[Domain, ...] = (SOURCE, TARGET)
 ) -> tuple[list[Tensor], Tensor]:
     """The same lenses as each domain sees them, and their (N,) Einstein radii in arcsec."""
-    stamps = [torch.empty(count, 3, STAMP_PX, STAMP_PX) for _ in domains]
+    stamps = [torch.empty(count, 3, IMAGE_PX, IMAGE_PX) for _ in domains]
     radii = torch.empty(count)
     for start in range(0, count, _BLOCK):
         rng = np.random.default_rng([seed, start])
@@ -94,7 +94,7 @@ def _ellipse(rng: np.random.Generator) -> dict[str, Tensor]:
 def _lenses(rng: np.random.Generator) -> tuple[Tensor, Tensor]:
     """Light on the fine grid, in units of a source of magnitude 0, from the priors of Table 1."""
     step = PIXEL_SCALE_ARCSEC / _FINE
-    axis = (torch.arange(STAMP_PX * _FINE) - (STAMP_PX * _FINE - 1) / 2) * step
+    axis = (torch.arange(IMAGE_PX * _FINE) - (IMAGE_PX * _FINE - 1) / 2) * step
     x, y = axis[None, None, :], axis[None, :, None]
     theta_e = _uniform(rng, 1.0, 3.0)
     mass = sie_deflection(x=x, y=y, theta_e=theta_e, **_ellipse(rng))
@@ -129,4 +129,4 @@ def _observe(light: Tensor, domain: Domain, rng: np.random.Generator) -> Tensor:
     exposures = (domain.median_exposures * scatter).round().clamp(1, 10)[..., None, None]
     electrons = (image + sky[..., None, None]) * EXPOSURE_S + domain.read_noise_e**2
     noise = (electrons / exposures).sqrt() / EXPOSURE_S
-    return image + noise * _normal(rng, 3, STAMP_PX, STAMP_PX)
+    return image + noise * _normal(rng, 3, IMAGE_PX, IMAGE_PX)

@@ -22,7 +22,7 @@ from lensfinder_core.sim.stamps import detectable_arcs, least_theta_e_arcsec
 # Every seed here is raised by this much, above all those that the shipped models were trained on.
 UNSEEN_SEED = 2**48
 # That of detection's aperture, so that a lens's brightness compares with a catalog's.
-APERTURE_ARCSEC = 2.0
+LENS_APERTURE_ARCSEC = 2.0
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Lenses:
     """`light` is (N, B, size, size), blurred and without noise.
 
     `truth` has theta_e_arcsec, arc_snr, magnification and is_quasar, each (N,), and `flux`,
-    (N, B), which is that of the lens galaxy within `APERTURE_ARCSEC`.
+    (N, B), which is that of the lens galaxy within `LENS_APERTURE_ARCSEC`.
     """
 
     light: Tensor
@@ -60,7 +60,7 @@ def draw_lenses(
     sky, mass = scenes.lens_galaxy(draws, canvas, x=x, y=y, theta_e_arcsec=theta_e)
     galaxy = blur(sky, conditions, scale).mul_(taper(canvas))
     images, truth = _arcs_around(draws, canvas, conditions, population, galaxy, mass, is_quasar)
-    truth["flux"] = (galaxy * (radius_arcsec(canvas) <= APERTURE_ARCSEC)).sum((2, 3)).numpy()
+    truth["flux"] = (galaxy * (radius_arcsec(canvas) <= LENS_APERTURE_ARCSEC)).sum((2, 3)).numpy()
     return Lenses(images.add_(galaxy), truth)
 
 

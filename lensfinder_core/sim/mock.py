@@ -161,7 +161,9 @@ class MockSky:
         return (
             {"lens": population.lens_fraction, "compact_disk": usual * disks}
             | {kind: each * share for kind, share in population.impostor_shares.items()}
-            | dict.fromkeys(unfamiliar.IMPOSTORS, odd / len(unfamiliar.IMPOSTORS))
+            | dict.fromkeys(
+                unfamiliar.UNFAMILIAR_IMPOSTORS, odd / len(unfamiliar.UNFAMILIAR_IMPOSTORS)
+            )
         )
 
     def _paint(self, kind: str, draws: Draws, rows: np.ndarray, truth: Truth) -> Tensor:
@@ -173,7 +175,7 @@ class MockSky:
             truth["kind"][rows[lenses.truth["is_quasar"]]] = "lensed_quasar"
             return lenses.light
         x, y = ((offset - 0.5) * canvas.pixel_scale_arcsec for offset in _anywhere(draws, 1))
-        light = (scenes.IMPOSTORS | unfamiliar.IMPOSTORS)[kind](draws, canvas, x=x, y=y)
+        light = (scenes.IMPOSTORS | unfamiliar.UNFAMILIAR_IMPOSTORS)[kind](draws, canvas, x=x, y=y)
         if kind == "artefact":
             always = torch.ones_like(x, dtype=torch.bool)
             artefacts.add_blemishes(draws, self.instrument, light, conditions.noise, centred=always)

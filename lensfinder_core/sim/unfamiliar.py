@@ -51,7 +51,7 @@ def _with_share(host: Tensor, guest: Tensor, share: Tensor) -> Tensor:
     return host.addcmul_(guest, share * ratio)
 
 
-IMPOSTORS: dict[str, scenes.Painter] = {
+UNFAMILIAR_IMPOSTORS: dict[str, scenes.Painter] = {
     "polar_ring": polar_ring,
     "hot_spots": hot_spots,
     "infall": infall,

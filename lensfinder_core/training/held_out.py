@@ -51,7 +51,7 @@ def is_clear(truth: Columns) -> NDArray[np.bool_]:
     return clear
 
 
-def figures(
+def held_out_metrics(
     lenses: NDArray[np.float32], non_lenses: NDArray[np.float32], *, draws: int = 200
 ) -> dict[str, Estimate]:
     """AUC, and recall at each power of ten that this many non-lenses support."""

@@ -13,7 +13,7 @@ from lensfinder_core.inference.folding import fastest_dtype
 from lensfinder_core.nets.paper import Published, Views
 from lensfinder_core.nets.paper_layers import Drop, Norm
 from lensfinder_core.nets.polar import Polar
-from lensfinder_core.training.augmentation import augment
+from lensfinder_core.nets.symmetry import ORIENTATIONS, orient
 from lensfinder_core.training.optimisers import optimisers
 from lensfinder_core.training.pool import UNKNOWN_KIND, Pool
 from lensfinder_core.training.recipes import Recipe
@@ -149,3 +149,14 @@ def in_half_precision(network: nn.Module) -> nn.Module:
     for weight in network.parameters():
         weight.data = weight.data.half().float()
     return network
+
+
+def augment(network: nn.Module, inputs: Tensor, recipe: Recipe) -> Tensor:
+    """For each stamp an orientation, a gain and an offset, from PyTorch's global generator."""
+    if isinstance(network, Polar):
+        # A polar image's channels are contrasts and positions, which no gain would scale.
+        return inputs.roll(int(torch.randint(inputs.shape[2], ())), 2)
+    drawn = torch.randint(ORIENTATIONS, (len(inputs),)).tolist()
+    inputs = torch.stack([orient(image, g) for image, g in zip(inputs, drawn, strict=True)])
+    gain, offset = torch.empty(2, len(inputs), 1, 1, 1).uniform_(-1, 1).to(inputs.device)
+    return torch.addcmul(offset * recipe.offset, inputs, 1 + gain * recipe.gain)

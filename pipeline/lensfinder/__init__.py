@@ -3,7 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from lensfinder.architectures import register_architecture
+from lensfinder import flags
+from lensfinder.bundles.architectures import register_architecture
 from lensfinder.errors import InputError, LensfinderError
 
 if TYPE_CHECKING:
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
     from lensfinder.operations.simulate import simulate
     from lensfinder.operations.status import status
     from lensfinder.operations.train import train
-    from lensfinder.storage.run import Run
+    from lensfinder.run import Run
 
 __all__ = [
     "InputError",
@@ -34,6 +35,7 @@ __all__ = [
     "demo",
     "evaluate",
     "export",
+    "flags",
     "grade",
     "inspect",
     "models",
@@ -53,7 +55,7 @@ def __getattr__(name: str) -> Any:
     """Import on first use: PyTorch and astropy take seconds that `--help` should not."""
     if name not in __all__:
         raise AttributeError(f"module 'lensfinder' has no attribute {name!r}")
-    module = "storage.run" if name == "Run" else f"operations.{name}"
+    module = "run" if name == "Run" else f"operations.{name}"
     return getattr(import_module(f"lensfinder.{module}"), name)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from lensfinder.storage.bundles import load_bundle
+from lensfinder.bundles.bundle import load_bundle
 from lensfinder_core import committee as module
 from lensfinder_core import nets
 from lensfinder_core.committee import Committee

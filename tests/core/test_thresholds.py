@@ -5,11 +5,11 @@ from scipy.stats import binomtest
 from lensfinder_core.thresholds import (
     clopper_pearson,
     count_at_least,
-    cut_at_score,
-    cuts_at_rates,
     expected_purity,
     highest,
     null_size_needed,
+    point_at_score,
+    points_at_rates,
 )
 from tests.experiments.interval_coverage import DISTRIBUTIONS, coverage
 
@@ -29,7 +29,7 @@ def test_intervals_cover_the_true_rate_as_often_as_they_claim(name):
 
 def test_a_threshold_passes_just_the_share_asked_for():
     scores = np.random.default_rng(0).permutation(10_000).astype(np.float32)
-    cuts = cuts_at_rates(np.array_split(scores, 7), len(scores), [0.07, 1e-3])
+    cuts = points_at_rates(np.array_split(scores, 7), len(scores), [0.07, 1e-3])
     assert [cut.null_passing for cut in cuts] == [700, 10]
     assert [(scores >= cut.threshold).sum() for cut in cuts] == [700, 10]
     assert (cuts[1].rate_low, cuts[1].rate_high) == clopper_pearson(10, 10_000)
@@ -37,7 +37,7 @@ def test_a_threshold_passes_just_the_share_asked_for():
 
 def test_a_tie_that_would_exceed_the_rate_fails_whole():
     scores = np.repeat(np.float32([5, 4, 0]), [2, 20, 978])
-    (cut,) = cuts_at_rates([scores], len(scores), [1e-2])
+    (cut,) = points_at_rates([scores], len(scores), [1e-2])
     assert cut.null_passing == 2
     assert 4 < cut.threshold <= 5
 
@@ -51,7 +51,7 @@ def test_streamed_counts_equal_those_of_the_whole():
 
 def test_no_rate_is_stated_under_three_in_n():
     assert [null_size_needed(rate) for rate in (1e-2, 1e-5, 0.07)] == [300, 300_000, 43]
-    assert cut_at_score([np.zeros(1000, np.float32)], 1000, 5.0).rate == 3e-3
+    assert point_at_score([np.zeros(1000, np.float32)], 1000, 5.0).rate == 3e-3
 
 
 def test_purity_follows_from_prevalence():

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import stats
 
-from lensfinder_core.thresholds import cuts_at_rates
+from lensfinder_core.thresholds import points_at_rates
 
 DISTRIBUTIONS = {
     "normal": stats.norm(-5, 2),
@@ -19,7 +19,7 @@ def coverage(name, *, size, rates, trials):
     distribution, covered = DISTRIBUTIONS[name], np.zeros(len(rates), int)
     for seed in range(trials):
         scores = distribution.rvs(size=size, random_state=np.random.default_rng(seed))
-        cuts = cuts_at_rates([scores.astype(np.float32)], size, rates)
+        cuts = points_at_rates([scores.astype(np.float32)], size, rates)
         truths = distribution.sf([cut.threshold for cut in cuts])
         covered += [c.rate_low <= t <= c.rate_high for c, t in zip(cuts, truths, strict=True)]
     return covered

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import torch
 
-from lensfinder.reports.radii import Sample
+from lensfinder.evaluation.plots import RadiusSample
 from lensfinder_core.nets.regressor import MeanVarianceNet
 from lensfinder_core.nets.regressor_rings import RingNet
-from lensfinder_core.radii.error_scale import ErrorScale, fit_error_scale
+from lensfinder_core.radii.calibration import ErrorScale, fit_error_scale
 from lensfinder_core.radii.prediction import extract, predict
-from lensfinder_core.radii.training import Labelled, Schedule, fit
+from lensfinder_core.radii.training import LabelledFeatures, RadiusSchedule, train_network
 from lensfinder_core.sim.agarwal import PIXEL_SCALE_ARCSEC, blur_and_bin
 
 BATCH = 64
@@ -38,7 +38,7 @@ def paper(train, validation, target, schedule, *, adapt):
     if adapt:
         # The same number of stamps in the paper's batches of 128, as MMD is noisy in smaller ones.
         schedule = replace(schedule, steps=schedule.steps // 2, batch=2 * BATCH)
-    fit(network, train, validation, schedule, target=target if adapt else None)
+    train_network(network, train, validation, schedule, target=target if adapt else None)
     return lambda stamps: predict([network], stamps), ErrorScale()
 
 
@@ -48,7 +48,7 @@ def degraded(train, validation, target, schedule, *, networks, beta):
     noise = pixel_noise(target)
     unit = noise.median(dim=0).values[:, None, None]
     members = [make() for make in networks]
-    held_out = Labelled(
+    held_out = LabelledFeatures(
         extract(members[0], degrade(validation.features, noise, generator) / unit),
         validation.theta_e_arcsec,
     )
@@ -57,9 +57,11 @@ def degraded(train, validation, target, schedule, *, networks, beta):
         stamps = degrade(train.features, noise, generator)
         # A tenth stay clean, so that the network serves the source too.
         stamps[::10] = train.features[::10]
-        features = Labelled(extract(network, stamps / unit), train.theta_e_arcsec)
-        own = Schedule(steps, BATCH, beta=beta, checkpoints=1, seed=schedule.seed + 1000 * index)
-        fit(network, features, held_out[:BATCH], own)
+        features = LabelledFeatures(extract(network, stamps / unit), train.theta_e_arcsec)
+        own = RadiusSchedule(
+            steps, BATCH, beta=beta, checkpoints=1, seed=schedule.seed + 1000 * index
+        )
+        train_network(network, features, held_out[:BATCH], own)
     truth = held_out.theta_e_arcsec.double().numpy()
     scale = fit_error_scale(predict(members, held_out.features), truth)
     return lambda stamps: predict(members, extract(members[0], stamps / unit)), scale
@@ -88,5 +90,5 @@ def experiment(name, source, target, schedule):
     for domain, lenses in (("source", source[test:]), ("target", target[test:])):
         found, truth = model(lenses.features), lenses.theta_e_arcsec.double().numpy()
         sigma = scale.sigma_arcsec(found)
-        samples[domain] = Sample(truth, found.theta_e_arcsec, sigma, found.embeddings[:, 0])
+        samples[domain] = RadiusSample(truth, found.theta_e_arcsec, sigma, found.embeddings[:, 0])
     return samples

@@ -8,8 +8,8 @@ import pytest
 from astropy.table import Table
 
 import lensfinder
+from lensfinder.bundles.bundle import load_bundle
 from lensfinder.errors import InputError, LensfinderError
-from lensfinder.storage.bundles import load_bundle
 from tests.disturbances import TOP
 from tests.services import WebServer, files_in, run_to_end, wait_until
 

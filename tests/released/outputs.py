@@ -17,9 +17,9 @@ import safetensors.numpy
 import torch
 
 import lensfinder
-from lensfinder.storage.bundles import load_bundle
-from lensfinder.storage.files import checksum
-from lensfinder.storage.stamps import arrange_bands
+from lensfinder.bundles.bundle import load_bundle
+from lensfinder.io.files import checksum
+from lensfinder.surveys.measuring import arrange_bands
 from lensfinder_core.schemes import SCHEMES
 
 ARCHIVE = Path(__file__).with_name("format-1.tar.xz")

@@ -10,7 +10,6 @@ from astropy.io import fits
 from astropy.table import Table
 
 import lensfinder
-from lensfinder.storage import bundles
 from lensfinder_core.preprocessing import galaxy
 from tests.released import outputs
 
@@ -30,7 +29,9 @@ def stored(tmp_path_factory):
 def upgraded(tmp_path, monkeypatch):
     """The archive, beside a lensfinder that ships other weights under the same names."""
     stored = outputs.unpack(tmp_path)
-    monkeypatch.setattr(bundles, "shipped_folder", lambda name: stored / "models/polar")
+    monkeypatch.setattr(
+        "lensfinder.bundles.bundle.shipped_folder", lambda name: stored / "models/polar"
+    )
     return stored
 
 

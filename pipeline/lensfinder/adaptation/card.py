@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from lensfinder.adaptation.fields import Sample
-from lensfinder.storage.bundles import Manifest
+from lensfinder.adaptation.sample import Sample
+from lensfinder.bundles.bundle import Manifest
 from lensfinder_core.sim.canvas import ZERO_POINT
 
 ADVICE = {

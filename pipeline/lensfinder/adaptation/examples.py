@@ -9,11 +9,12 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from lensfinder.adaptation.fields import Field, Pixels, Rows, Sample
+from lensfinder.adaptation.sample import Sample, SampledUnit
+from lensfinder.bundles.bundle import Bundle
 from lensfinder.errors import InputError
-from lensfinder.simulation.observing import like_survey, measure_noise
-from lensfinder.storage.bundles import Bundle
-from lensfinder.storage.stamps import arrange_bands
+from lensfinder.simulation.observing import background_noise, like_survey
+from lensfinder.surveys.measuring import arrange_bands
+from lensfinder_core.cutting import Pixels
 from lensfinder_core.nets.polar import Polar
 from lensfinder_core.schemes import Scheme
 from lensfinder_core.sim.draws import Draws
@@ -22,6 +23,7 @@ from lensfinder_core.sim.injection import UNSEEN_SEED
 from lensfinder_core.sim.populations import KINDS, LENS_KINDS, MEMBER_POPULATIONS, Population
 from lensfinder_core.sim.stamps import Simulator
 from lensfinder_core.training.pool import Columns, Pool
+from lensfinder_core.training.samplers import Rows
 
 FEWEST_HOSTS = 10
 MOST_PER_HOST = 25
@@ -64,11 +66,11 @@ def choose_hosts(sample: Sample, among: str, count: int, seed: int) -> Rows:
 
 def painted(
     sample: Sample, rows: Rows, seed: int, stream: int, *, aside_px: float = 0
-) -> Iterator[tuple[Field, Rows, Pixels, NDArray[np.float32]]]:
+) -> Iterator[tuple[SampledUnit, Rows, Pixels, NDArray[np.float32]]]:
     """Arcs on the objects at `rows`, or with `aside_px` whole lenses beside them; and the radii."""
     turn = 0
     for part, places, pixels in sample.stamps(rows, aside_px=aside_px):
-        noise, seen = measure_noise(pixels), sample.seen[part.unit]
+        noise, seen = background_noise(pixels), sample.seen[part.unit]
         pixels /= seen.flux_unit[:, None, None]
         for start in range(0, len(places), _PAINTED_AT_ONCE):
             some, turn = slice(start, start + _PAINTED_AT_ONCE), turn + 1

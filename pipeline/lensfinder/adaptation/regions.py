@@ -18,7 +18,7 @@ from lensfinder.flags import Flag
 from lensfinder.selection.known import KnownLenses
 from lensfinder.storage.crossmatch import id_positions
 from lensfinder.storage.rankings import stored_ranking
-from lensfinder.storage.run import Run
+from lensfinder.storage.run_folder import RunFolder
 from lensfinder.storage.verdicts import graded_objects
 from lensfinder_core import STAMP_PX
 from lensfinder_core.sky import ARCSEC, positions
@@ -32,7 +32,7 @@ PREVALENCE = 1e-3
 _COLUMNS = ["id", "ra", "dec", "x", "y", "score", "flags", "row"]
 
 
-def divide(run: Run, seed: int) -> pa.Table:
+def divide(run: RunFolder, seed: int) -> pa.Table:
     """A sample of whole units, and every graded object, with these columns beside `_COLUMNS`:
 
     `sampled`: not there only for its grade. `grade`: 1 for a lens, 0 for a non-lens, else NaN.
@@ -66,7 +66,7 @@ def divide(run: Run, seed: int) -> pa.Table:
     return objects
 
 
-def _sample(run: Run, seed: int) -> tuple[pa.Table, float]:
+def _sample(run: RunFolder, seed: int) -> tuple[pa.Table, float]:
     units = [(name, receipt) for tile, name, receipt in run.finished_units() if tile]
     parts, area_deg2, count = [], 0.0, 0
     for index in np.random.default_rng(seed).permutation(len(units)):
@@ -82,7 +82,7 @@ def _sample(run: Run, seed: int) -> tuple[pa.Table, float]:
     return pa.concat_tables(parts), area_deg2
 
 
-def _with_grades(run: Run, sample: pa.Table) -> pa.Table:
+def _with_grades(run: RunFolder, sample: pa.Table) -> pa.Table:
     graded, count = graded_objects(run), len(sample)
     grade, doubtful = np.full(count, np.nan), np.zeros(count, bool)
     if len(graded):
@@ -97,7 +97,7 @@ def _with_grades(run: Run, sample: pa.Table) -> pa.Table:
     return sample
 
 
-def _flags(run: Run, objects: pa.Table) -> NDArray[np.int32]:
+def _flags(run: RunFolder, objects: pa.Table) -> NDArray[np.int32]:
     if ranking := stored_ranking(run):
         objects = KnownLenses(ranking.known, ranking.settings.match_arcsec).mark(objects)
     return np.asarray(objects["flags"].to_numpy())

@@ -12,11 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from lensfinder.adaptation.band_transfer import Draft
 from lensfinder.adaptation.examples import choose_hosts, gather_examples, painted, simulated
-from lensfinder.adaptation.fields import Sample
-from lensfinder.adaptation.rebanding import Draft
+from lensfinder.adaptation.sample import Sample
 from lensfinder.adaptation.settings import AdaptSettings
-from lensfinder.storage.bundles import Bundle, null_key
+from lensfinder.bundles.bundle import Bundle, null_key
 from lensfinder.training.cards import lens_key
 from lensfinder.training.regressors import adapt_regressors
 from lensfinder_core.committee import Committee
@@ -101,7 +101,7 @@ def refit_screen(
     return replace(draft, manifest=draft.manifest.model_copy(update={"screen": screen}))
 
 
-def adapt_radii(
+def tune_radii(
     bundle: Bundle, draft: Draft, sample: Sample, seed: int, device: str
 ) -> tuple[Draft, dict[str, Any]]:
     """Adapt `bundle`'s radius networks to the best candidates, if their guard allows it."""

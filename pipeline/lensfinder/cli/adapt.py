@@ -25,9 +25,9 @@ def command(
 ) -> None:
     """Fine-tune a run's model on the survey's own galaxies and grades."""
     from lensfinder.adaptation.card import result_lines
+    from lensfinder.bundles.bundle import load_bundle
+    from lensfinder.io.files import Folder
     from lensfinder.operations.adapt import adapt
-    from lensfinder.storage.bundles import load_bundle
-    from lensfinder.storage.files import Folder
     from lensfinder.training.cards import CARD
 
     adapt(

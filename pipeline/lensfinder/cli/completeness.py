@@ -23,8 +23,8 @@ def command(
     overwrite: Overwrite = False,
 ) -> None:
     """Inject simulated lenses into the run's tiles, and count those that the search finds."""
+    from lensfinder.io.files import Folder
     from lensfinder.operations.completeness import completeness
-    from lensfinder.storage.files import Folder
     from lensfinder.storage.run_outputs import COMPLETENESS_PLOT, COMPLETENESS_TABLE
 
     table = completeness(

@@ -32,8 +32,8 @@ def command(
     **reading: Any,
 ) -> None:
     """Measure a model's scores and Einstein radii against known labels."""
+    from lensfinder.evaluation.metrics import summary
     from lensfinder.operations.evaluate import METRICS, evaluate
-    from lensfinder.reports.evaluation import summary
 
     table = evaluate(
         files, out, labels=labels, model=model, survey=survey, device=device, overwrite=overwrite,

@@ -3,11 +3,11 @@ from typing import Annotated
 import typer
 
 from lensfinder.cli.options import Overwrite
-from lensfinder.cli.rank import RunFolder
+from lensfinder.cli.rank import RunArgument
 
 
 def command(
-    run: RunFolder,
+    run: RunArgument,
     out: Annotated[
         str | None,
         typer.Option(metavar="TABLE", help="A .csv, .ecsv, .fits, .vot, .parquet or .reg file."),

@@ -2,11 +2,11 @@ from typing import Annotated
 
 import typer
 
-from lensfinder.cli.rank import RunFolder
+from lensfinder.cli.rank import RunArgument
 
 
 def command(
-    run: RunFolder,
+    run: RunArgument,
     grader: Annotated[
         str | None, typer.Option(metavar="NAME", help="Who is grading. Default: your login name.")
     ] = None,

@@ -4,7 +4,7 @@ import typer
 
 from lensfinder.cli.options import Overwrite
 
-RunFolder = Annotated[str, typer.Argument(metavar="RUN", help="The folder that a search wrote.")]
+RunArgument = Annotated[str, typer.Argument(metavar="RUN", help="The folder that a search wrote.")]
 Fpr = Annotated[
     list[str] | None,
     typer.Option(
@@ -13,7 +13,7 @@ Fpr = Annotated[
         "Default: 1e-2, 1e-3 and 1e-4, as far as the null supports them.",
     ),
 ]
-Null = Annotated[
+NullOption = Annotated[
     str | None,
     typer.Option(
         metavar="survey|simulated|FILE",
@@ -36,10 +36,10 @@ Clear = Annotated[
 
 
 def command(
-    run: RunFolder,
+    run: RunArgument,
     more_rates: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="RATE")] = None,
     fpr: Fpr = None,
-    null: Null = None,
+    null: NullOption = None,
     top: Top = None,
     known: Known = None,
     match_arcsec: Annotated[
@@ -51,8 +51,8 @@ def command(
 ) -> None:
     """Choose the candidates again from stored scores. The run remembers these options."""
     from lensfinder.operations.rank import rank
+    from lensfinder.run import Run
     from lensfinder.storage.rankings import CANDIDATES, stored_ranking
-    from lensfinder.storage.run import Run
 
     if more_rates and not fpr:
         raise typer.BadParameter(f"unexpected argument {more_rates[0]}; rates follow --fpr")

@@ -3,11 +3,11 @@ from typing import Annotated
 import typer
 
 from lensfinder.cli.options import Overwrite
-from lensfinder.cli.rank import Clear, RunFolder
+from lensfinder.cli.rank import Clear, RunArgument
 
 
 def command(
-    run: RunFolder,
+    run: RunArgument,
     prevalence: Annotated[
         float | None,
         typer.Option(help="The share of lenses assumed for expected purity. Default: 0.001."),
@@ -21,12 +21,12 @@ def command(
 ) -> None:
     """Write the threshold report: one HTML file, and its figures as JSON."""
     from lensfinder.operations.report import report
-    from lensfinder.storage.run import Run
-    from lensfinder.storage.run_outputs import FIGURES, REPORT
+    from lensfinder.run import Run
+    from lensfinder.storage.records import REPORT, REPORT_NUMBERS
 
     report(run, prevalence=prevalence, gallery=gallery, clear=clear, overwrite=overwrite)
     folder = Run.open(run).folder
     if json:
-        print(folder.read(FIGURES).decode(), end="")
+        print(folder.read(REPORT_NUMBERS).decode(), end="")
     else:
-        print(f"Wrote {folder}/{REPORT} and {FIGURES}.")
+        print(f"Wrote {folder}/{REPORT} and {REPORT_NUMBERS}.")

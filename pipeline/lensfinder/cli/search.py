@@ -3,10 +3,10 @@ from typing import Annotated, Any, Literal
 import typer
 
 from lensfinder.cli.options import Overwrite
-from lensfinder.cli.rank import Clear, Fpr, Known, Null, Top
+from lensfinder.cli.rank import Clear, Fpr, Known, NullOption, Top
 from lensfinder.cli.reading import CatalogOption, Inputs, SurveyOption, with_reading_options
 from lensfinder.cli.status import describe
-from lensfinder.execution import BLOCK_PX
+from lensfinder.searching import BLOCK_PX
 
 WHERE = "Where it runs"
 FAILED_TILES = 3
@@ -43,7 +43,7 @@ def command(
     catalog: CatalogOption = None,
     survey: SurveyOption = None,
     fpr: Fpr = None,
-    null: Null = None,
+    null: NullOption = None,
     top: Top = None,
     known: Known = None,
     clear: Clear = None,

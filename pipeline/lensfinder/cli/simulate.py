@@ -52,8 +52,8 @@ def command(
     overwrite: Overwrite = False,
 ) -> None:
     """Simulate labelled stamps or a mock survey."""
+    from lensfinder.io.files import Folder
     from lensfinder.operations.simulate import simulate
-    from lensfinder.storage.files import Folder
 
     truth = simulate(
         out, kind=kind, instrument=instrument, bands=bands, population=population,

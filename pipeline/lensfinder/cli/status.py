@@ -3,7 +3,7 @@ from typing import Annotated, Any
 
 import typer
 
-from lensfinder.cli.rank import RunFolder
+from lensfinder.cli.rank import RunArgument
 
 
 def describe(totals: dict[str, Any]) -> list[str]:
@@ -16,7 +16,7 @@ def describe(totals: dict[str, Any]) -> list[str]:
 
 
 def command(
-    run: RunFolder,
+    run: RunArgument,
     json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
     verify: Annotated[
         bool,
@@ -25,7 +25,7 @@ def command(
 ) -> None:
     """Say how far a run has come."""
     from lensfinder.operations.status import status
-    from lensfinder.storage.run import Run
+    from lensfinder.run import Run
 
     tiles = status(run, verify=verify)
     totals = dict(tiles.meta)

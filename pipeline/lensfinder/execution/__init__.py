@@ -1,3 +1,1 @@
-"""Planning a search and running its tasks: inline, on Dask or on Dask-CUDA."""
-
-BLOCK_PX = 4096
+"""Where tasks run: inline, on Dask or on Dask-CUDA. Nothing here knows what they do."""

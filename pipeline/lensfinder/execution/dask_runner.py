@@ -1,30 +1,62 @@
 """Run tasks on a Dask cluster, with a bounded number in flight."""
 
-from __future__ import annotations
-
 import itertools
 import logging
 import time
+import uuid
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from queue import Empty, SimpleQueue
 from typing import Any
 
-from distributed import Client, Future, KilledWorker
+from distributed import Client, Future, KilledWorker, WorkerPlugin
 from distributed.scheduler import NoWorkerError
 
 from lensfinder.errors import LensfinderError, TransientError
-from lensfinder.execution.dask_tasks import Call, Cancellations
-from lensfinder.execution.runners import Item, Kind, Result
+from lensfinder.execution.runners import Item, Kind, Result, is_cancelled
+from lensfinder.faults import storage_faults
 
 # A task holds its resource throughout. Asking for a sliver lets a GPU worker's threads overlap.
 GPU_FRACTION = 1 / 64
 # Workers come and go, so they are counted again this often.
 RECOUNT_S = 1.0
 TASKS_PER_THREAD = 2
+_cancelled_keys: set[object] = set()
 
 log = logging.getLogger(__name__)
+
+
+class Cancellations(WorkerPlugin):
+    """Dask cannot stop a running task, so this lets the task see that its driver has gone."""
+
+    name = "lensfinder-cancellations"
+    idempotent = True
+
+    def transition(self, key: object, start: str, finish: str, **details: Any) -> None:
+        if (start, finish) == ("executing", "released"):
+            _cancelled_keys.add(key)
+        else:
+            _cancelled_keys.discard(key)
+
+
+class Call:
+    """Keeps Dask from searching a task's arguments for graph keys, and from logging them."""
+
+    def __init__(self, task: Callable[[Item], Result], item: Item) -> None:
+        self.task, self.item = task, item
+        name = getattr(getattr(task, "func", task), "__name__", "task")
+        self.key = f"{name}-{uuid.uuid4().hex}"
+
+    def __call__(self) -> object:
+        is_cancelled.set(lambda: self.key in _cancelled_keys)
+        try:
+            with storage_faults():
+                return self.task(self.item)
+        except LensfinderError as error:
+            # Without its chain, whose links may hold credentials or refuse to be pickled.
+            failure = type(error)(str(error))
+        raise failure
 
 
 class DaskRunner:

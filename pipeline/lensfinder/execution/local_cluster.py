@@ -26,15 +26,18 @@ if TYPE_CHECKING:
 
 # Batch systems often set these to the size of the whole job, which every worker would then take.
 ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1")
-CUTTING_MODULES = ("lensfinder.execution.dask_runner", "lensfinder.execution.planning")
+CUTTING_MODULES = (
+    *("lensfinder.execution.dask_runner", "lensfinder.searching.tasks"),
+    "lensfinder.searching.overlaps",
+)
 SCORING_MODULES = (
     *("lensfinder_core.committee", "lensfinder_core.screening", "lensfinder_core.radii"),
-    *("lensfinder.execution.radii", "zarr"),
+    *("lensfinder.selection.radii", "zarr"),
 )
 # The threads of a GPU worker read and cut while one of them holds the GPU.
 MAX_THREADS_PER_GPU = 8
 WORKER_BYTES = 2e9
-OPTIONS = {
+CLUSTER_OPTIONS = {
     "host": "127.0.0.1",
     "dashboard_address": "127.0.0.1:0",
     "scheduler_kwargs": {"dashboard": False},
@@ -89,7 +92,7 @@ def local_client(
         assert host.stdout
         with suppress(BrokenPipeError):
             host.stdin.write(
-                pickle.dumps((kind, OPTIONS | options | {"security": security}, CONFIG))
+                pickle.dumps((kind, CLUSTER_OPTIONS | options | {"security": security}, CONFIG))
             )
         if not (address := host.stdout.readline().decode().strip()):
             raise LensfinderError("The workers could not be started, for the reason given above.")

@@ -1,7 +1,5 @@
 """Runners take tasks to wherever the work is done. Nothing else differs between ways to search."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar

@@ -1,7 +1,5 @@
 """Take grades from a table: all of its rows, or none."""
 
-from __future__ import annotations
-
 import logging
 import os
 import re
@@ -12,14 +10,13 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from lensfinder.errors import InputError, redact
+from lensfinder.io.files import Location
 from lensfinder.io.tables import read_positions, texts
-from lensfinder.selection.locating import locate
-from lensfinder.selection.user_tables import read_grades
+from lensfinder.selection.user_tables import locate, read_grades
 from lensfinder.storage.crossmatch import Place
-from lensfinder.storage.files import Location
 from lensfinder.storage.formats import printable
 from lensfinder.storage.grades import LONGEST_NAME, Grade, GradeLog, Letter, record_grades
-from lensfinder.storage.run import Run
+from lensfinder.storage.run_folder import RunFolder
 from lensfinder.storage.verdicts import Verdicts, consensus, match_grades
 
 _EXPORTED = re.compile(r"([ABCN])\s+\((.+?)\)(?:;\s+(?=[ABCN]\s+\()|$)", re.DOTALL)
@@ -35,7 +32,7 @@ class _Entry(NamedTuple):
     """Whether it was in the sheet when that was exported."""
 
 
-def import_grades(run: Run, location: Location, grader: str) -> None:
+def import_grades(run: RunFolder, location: Location, grader: str) -> None:
     """Add the table's grades under its `grader` column, or else as `grader`'s."""
     url, grade_log = os.fspath(location), GradeLog(run)
     table = read_positions(url, required=False)
@@ -101,7 +98,7 @@ def _spelling(grader: str) -> str:
     return printable(unicodedata.normalize("NFKC", grader))
 
 
-def _objects(run: Run, table: pa.Table, entries: list[_Entry], url: str) -> dict[int, Any]:
+def _objects(run: RunFolder, table: pa.Table, entries: list[_Entry], url: str) -> dict[int, Any]:
     rows = sorted({entry.row for entry in entries})
     objects = dict(zip(rows, locate(run, table.take(rows)).to_pylist(), strict=True))
     typed = [entry.row for entry in entries if not entry.exported]

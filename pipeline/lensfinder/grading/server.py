@@ -1,7 +1,5 @@
 """Serves the grading page on loopback, to that page alone."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable
 from contextlib import suppress

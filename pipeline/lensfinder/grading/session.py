@@ -1,7 +1,5 @@
 """What the grading page shows and saves, apart from how it is served."""
 
-from __future__ import annotations
-
 import functools
 import math
 import threading
@@ -14,11 +12,12 @@ from lensfinder.flags import MEANINGS
 from lensfinder.reports.pictures import STRETCHES, picture, present_bands, to_png
 from lensfinder.storage.catalogs import iau_names
 from lensfinder.storage.crossmatch import Place
+from lensfinder.storage.fetching import fetch_stamps
 from lensfinder.storage.grades import Grade, GradeLog, record_grades
 from lensfinder.storage.rankings import read_selection
-from lensfinder.storage.run import Run
-from lensfinder.storage.stamps import Stamps
+from lensfinder.storage.run_folder import RunFolder
 from lensfinder.storage.verdicts import Match, Verdicts, match_grades
+from lensfinder.surveys.measuring import SurveyStamps
 from lensfinder_core import STAMP_PX
 
 ALL_BANDS = "colour"
@@ -27,7 +26,7 @@ ALL_BANDS = "colour"
 class Session:
     """The candidates of one ranking. A grader is shown no one else's grades."""
 
-    def __init__(self, run: Run, grader: str) -> None:
+    def __init__(self, run: RunFolder, grader: str) -> None:
         self._run, self._grader = run, grader
         selection = read_selection(run)
         self._rows, self._pieces = selection.rows, selection.pieces
@@ -128,13 +127,13 @@ class Session:
             raise InputError(f"There is no candidate number {index}.")
         return self._rows.slice(index, 1)
 
-    def _read_stamp(self, index: int) -> Stamps:
+    def _read_stamp(self, index: int) -> SurveyStamps:
         row = self._row(index)
         unit, number = self._run.unit(row["unit"][0].as_py()), row["row"][0].as_py()
         stored = unit.read_table(unit.required_receipt(), "objects", ["x", "y"]).slice(number, 1)
         if stored.to_pylist() != row.select(["x", "y"]).to_pylist():
             raise InputError("The run has been searched again. Start `lensfinder grade` again.")
-        return self._run.stamps(row)
+        return fetch_stamps(self._run, row)
 
     def _own(self, grader: str) -> dict[Grade, int]:
         """The grader's grades that count, oldest first, and the index of each one's candidate."""

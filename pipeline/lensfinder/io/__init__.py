@@ -1,1 +1,1 @@
-"""Read files of any kind at any URL: FITS, arrays and tables. Nothing here knows of surveys."""
+"""Read and write files at any URL: FITS, arrays and tables. Nothing here knows of surveys."""

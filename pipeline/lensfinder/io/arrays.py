@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from lensfinder.errors import InputError, redact
 from lensfinder.faults import is_storage_fault
+from lensfinder.io.files import Folder, Location
 from lensfinder.io.globbing import base_name
 from lensfinder.io.streams import local_path, open_bytes
-from lensfinder.storage.zarr_stores import zarr_store
 
 ARRAY_SUFFIX = re.compile(r"\.(npy|h5|hdf5?|zarr)$", re.IGNORECASE)
 _FORMATS = {"npy": "npy", "h5": "HDF5", "hdf": "HDF5", "hdf5": "HDF5"}
@@ -59,3 +59,14 @@ def _contents(url: str, kind: str, stack: ExitStack) -> Contents:
     node = zarr.open(zarr_store(url), mode="r")
     arrays = dict(node.arrays()) if isinstance(node, zarr.Group) else {"pixels": node}
     return arrays, dict(node.attrs)
+
+
+def zarr_store(url: Location, *, read_only: bool = True) -> Any:
+    """Give Zarr the connections that all else uses. It would open its own, and never close them."""
+    if (folder := Folder(url)).is_local:
+        return folder.path
+    from fsspec.implementations.asyn_wrapper import AsyncFileSystemWrapper
+    from zarr.storage import FsspecStore
+
+    wrapped = AsyncFileSystemWrapper(folder.fs, asynchronous=True)
+    return FsspecStore(wrapped, read_only=read_only, path=folder.path)

@@ -11,7 +11,7 @@ from fsspec.implementations.local import LocalFileSystem
 
 from lensfinder.errors import InputError, redact
 from lensfinder.faults import raise_unless_missing
-from lensfinder.storage.files import Location, fingerprint, resolve
+from lensfinder.io.files import Location, fingerprint, resolve
 
 Locations = Location | Iterable[Location]
 

@@ -16,7 +16,7 @@ from fsspec.implementations.local import LocalFileSystem
 
 from lensfinder.errors import InputError, redact
 from lensfinder.faults import is_storage_fault, raise_unless_missing
-from lensfinder.storage.files import resolve
+from lensfinder.io.files import resolve
 
 MAX_UNPACKED_BYTES = 64 << 30
 # s3fs would otherwise fetch 50 MiB to read one header.

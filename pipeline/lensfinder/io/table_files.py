@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from astropy.io import fits
+from astropy.table import Table
 from astropy.utils.exceptions import AstropyWarning
 
 from lensfinder.errors import InputError, redact
@@ -128,7 +129,6 @@ def _fits_column(rows: fits.FITS_rec, index: int) -> pa.Array:
 
 
 def _whole(url: str, form: str) -> TableFile:
-    from astropy.table import Table
 
     with open_bytes(url) as stream:
         data = stream.read(MAX_WHOLE_BYTES + 1)

@@ -10,8 +10,8 @@ import pyarrow as pa
 from lensfinder.errors import InputError, redact
 from lensfinder.io import columns
 from lensfinder.io.columns import DEC_NAMES, ID_NAMES, RA_NAMES
+from lensfinder.io.files import Location
 from lensfinder.io.table_files import TableFile, open_table
-from lensfinder.storage.files import Location
 from lensfinder_core.cutting import Floats
 
 T = TypeVar("T")

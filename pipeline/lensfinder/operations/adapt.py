@@ -10,19 +10,19 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from lensfinder.adaptation import card, tuning
+from lensfinder.adaptation.band_transfer import Draft, in_bands
 from lensfinder.adaptation.examples import choose_hosts, favour_early_types
-from lensfinder.adaptation.fields import Sample, measure
-from lensfinder.adaptation.rebanding import Draft, in_bands
 from lensfinder.adaptation.regions import divide
+from lensfinder.adaptation.sample import Sample, measure
 from lensfinder.adaptation.settings import AdaptSettings
-from lensfinder.adaptation.trial import Contender, hold_trial, verdict
+from lensfinder.adaptation.validation import BandedCommittee, validate, verdict
+from lensfinder.bundles.bundle import Arrays, Bundle, null_key, save_bundle
 from lensfinder.errors import InputError
 from lensfinder.execution.clusters import Device, resolve_device
 from lensfinder.faults import storage_faults
-from lensfinder.storage.bundles import Arrays, Bundle, null_key, save_bundle
-from lensfinder.storage.files import Folder, Location
-from lensfinder.storage.outputs import Outputs
-from lensfinder.storage.run import Run
+from lensfinder.io.files import Folder, Location
+from lensfinder.io.outputs import Outputs
+from lensfinder.storage.run_folder import RunFolder
 from lensfinder.training import model_folder
 from lensfinder.training.cards import CARD
 from lensfinder.training.designs import SMALL
@@ -36,7 +36,7 @@ log = logging.getLogger(__name__)
 
 
 def adapt(
-    run: Run | Location,
+    run: Location,
     out: Location,
     *,
     bands: str | Sequence[str] | None = None,
@@ -58,7 +58,7 @@ def adapt(
         bands=bands, examples=examples, steps=steps, psf_fwhm=psf_fwhm, seed=seed
     )
     with storage_faults():
-        run, outputs = Run.open(run), Outputs.into(out, "adapt", overwrite=overwrite)
+        run, outputs = RunFolder.open(run), Outputs.into(out, "adapt", overwrite=overwrite)
         base, where = run.bundle(), resolve_device(device)
         _require_compact(base)
         wanted = settings.bands or base.manifest.bands
@@ -87,15 +87,19 @@ def _adapt(
     choose_hosts(sample, "null", 1, settings.seed)
     counts = tuning.fine_tune(draft, sample, settings, device)
     log.info("Scoring the held-out regions with both models.")
-    old = Contender(Committee(base.networks(), base.scheme(), device=device), base.manifest.bands)
-    new = Contender(Committee(draft.committee, base.scheme(), device=device), draft.manifest.bands)
-    trial = hold_trial(sample, old, new, settings.examples // 4, settings.seed)
+    old = BandedCommittee(
+        Committee(base.networks(), base.scheme(), device=device), base.manifest.bands
+    )
+    new = BandedCommittee(
+        Committee(draft.committee, base.scheme(), device=device), draft.manifest.bands
+    )
+    trial = validate(sample, old, new, settings.examples // 4, settings.seed)
     held_out = tuning.simulated_scores(new.committee, new.bands, sample, settings)
     null = held_out[null_key(sample.bands)]
     draft = tuning.refit_screen(base, draft, new.committee, null, sample, settings)
     with tempfile.TemporaryDirectory() as scratch:
         interim = save_bundle(scratch, draft.manifest, regressors=draft.regressors)
-        draft, radii = tuning.adapt_radii(interim, draft, sample, settings.seed, device)
+        draft, radii = tuning.tune_radii(interim, draft, sample, settings.seed, device)
     given_up = ~sample.column("held_out")
     positions = np.column_stack([sample.column(axis)[given_up] for axis in ("ra", "dec")])
     record = {

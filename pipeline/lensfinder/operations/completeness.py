@@ -11,23 +11,23 @@ import numpy as np
 import pyarrow as pa
 from pydantic import Field
 
+from lensfinder.bundles.scorer import Scorer
 from lensfinder.errors import InputError
 from lensfinder.execution.clusters import Device, open_runner
-from lensfinder.execution.models import Model
 from lensfinder.execution.runners import Runner
 from lensfinder.faults import storage_faults
-from lensfinder.operations.report import report
+from lensfinder.io.files import Location
 from lensfinder.records import Options
 from lensfinder.reports.completeness import write_completeness
+from lensfinder.reports.writing import write_report
 from lensfinder.simulation.injecting import Injection, inject
 from lensfinder.simulation.observing import median_psfs, no_stars
 from lensfinder.simulation.sites import Patch, plan_patches
-from lensfinder.storage.files import Location
 from lensfinder.storage.injections import write_injections
 from lensfinder.storage.lock import locked
 from lensfinder.storage.model_copies import copy_model
 from lensfinder.storage.rankings import read_selection
-from lensfinder.storage.run import Run
+from lensfinder.storage.run_folder import RunFolder
 from lensfinder.storage.run_outputs import REPORT_FILES, run_outputs
 from lensfinder_core.sim.injection import UNSEEN_SEED
 
@@ -49,7 +49,7 @@ class _Options(Options):
 
 
 def completeness(
-    run: Run | Location,
+    run: Location,
     *,
     count: int = 1000,
     psf_fwhm: float | None = None,
@@ -66,13 +66,13 @@ def completeness(
     `lensfinder completeness --help`; `client` is a Dask client to use instead of a new cluster.
     """
     _Options.checked(count=count, psf_fwhm=psf_fwhm, seed=seed, workers=workers)
-    run = Run.open(run)
+    run = RunFolder.open(run)
     with storage_faults(), locked(run.folder):
         read_selection(run)
         outputs = run_outputs(run.folder, overwrite)
         outputs.check(REPORT_FILES)
         copy = copy_model(run.bundle(), run.folder)
-        model = Model.of(copy.folder.url, device=device, screen=run.record.screened)
+        model = Scorer.of(copy.folder.url, device=device, screen=run.record.screened)
         test = Injection(model, run.record.listed is not None, seed, psf_fwhm)
         patches = list(plan_patches(run, count, seed))
         with open_runner(
@@ -86,7 +86,7 @@ def completeness(
         _log_conditions(lenses)
         write_injections(run, lenses)
         table = write_completeness(run, outputs)
-        report(run, overwrite=overwrite)
+        write_report(run, overwrite=overwrite)
         return table
 
 

@@ -9,11 +9,11 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from lensfinder.errors import InputError
+from lensfinder.io.files import Folder, Location
 from lensfinder.operations.search import search
 from lensfinder.operations.simulate import simulate
-from lensfinder.storage.files import Folder, Location
+from lensfinder.run import Run
 from lensfinder.storage.records import RUN_RECORD
-from lensfinder.storage.run import Run
 from lensfinder.storage.run_outputs import check_search_folder
 from lensfinder_core.sim.injection import reach_arcsec
 from lensfinder_core.sky import ARCSEC, vectors

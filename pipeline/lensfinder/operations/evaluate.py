@@ -7,23 +7,22 @@ import numpy as np
 import pyarrow as pa
 from astropy.table import Table
 
+from lensfinder.bundles.bundle import canonical
+from lensfinder.bundles.scorer import Scorer
 from lensfinder.errors import InputError, redact
+from lensfinder.evaluation.metrics import MetricRow, committee_rows, embed_both_domains, radius_rows
+from lensfinder.evaluation.plots import RadiusSample, plot_radii, plot_roc
 from lensfinder.execution.clusters import Device
-from lensfinder.execution.layout import measure_noise
-from lensfinder.execution.models import Model
 from lensfinder.faults import storage_faults
+from lensfinder.io.files import Location
 from lensfinder.io.globbing import Locations
+from lensfinder.io.outputs import Outputs
 from lensfinder.operations.score import EXACT_CUTOUTS, band_notes
-from lensfinder.reports.evaluation import Row, committee_rows, embed_both_domains, radius_rows
-from lensfinder.reports.radii import Sample, plot_radii
-from lensfinder.reports.roc import plot_roc
-from lensfinder.storage.bundles import canonical
-from lensfinder.storage.files import Location
 from lensfinder.storage.formats import write_table
-from lensfinder.storage.outputs import Outputs
-from lensfinder.surveys import choose_model
 from lensfinder.surveys.cutouts.files import CutoutFile
 from lensfinder.surveys.cutouts.reading import read_cutouts
+from lensfinder.surveys.images.band_choice import choose_model
+from lensfinder.surveys.measuring import measure_noise
 from lensfinder.surveys.options import Reading
 from lensfinder.training.cutouts import LabelledCutouts
 from lensfinder_core.cutting import Floats
@@ -57,12 +56,12 @@ def evaluate(
         inputs = [known.source, *(url for cutout in given.files for url in cutout.urls())]
         outputs.check([METRICS, ROC_PLOT, RADII_PLOT], inputs)
     model = model or _one_model(given.files)
-    scorer = Model.of(canonical(model), device=device, exact=len(known.is_lens) <= EXACT_CUTOUTS)
+    scorer = Scorer.of(canonical(model), device=device, exact=len(known.is_lens) <= EXACT_CUTOUTS)
     logits, estimate, sigma = _measure(given, scorer)
     lenses, others = (logits[(known.is_lens == c) & np.isfinite(logits).all(1)] for c in (1, 0))
     if left_out := len(logits) - len(lenses) - len(others):
         log.warning("%d of %d cutouts have no label or no score.", left_out, len(logits))
-    rows: list[Row] = []
+    rows: list[MetricRow] = []
     plots: dict[str, bytes] = {}
     if len(lenses) and len(others):
         rows += committee_rows(lenses, others)
@@ -71,7 +70,7 @@ def evaluate(
         simulated, embeddings = embed_both_domains(scorer.bundle, given.files, measured)
         radii = known.theta_e_arcsec[measured], estimate[measured], sigma[measured]
         rows += radius_rows("given", *radii) + radius_rows("simulated", *simulated[:3])
-        domains = {"simulated": simulated, "given": Sample(*radii, embeddings)}
+        domains = {"simulated": simulated, "given": RadiusSample(*radii, embeddings)}
         plots |= {RADII_PLOT: plot_radii(domains)} if out is not None else {}
     if not rows:
         raise InputError(
@@ -80,10 +79,12 @@ def evaluate(
         )
     if out is not None:
         _write(outputs, rows, plots)
-    return Table(rows=rows, names=Row._fields, meta={"model": redact(model), "plots": list(plots)})
+    return Table(
+        rows=rows, names=MetricRow._fields, meta={"model": redact(model), "plots": list(plots)}
+    )
 
 
-def _measure(given: LabelledCutouts, model: Model) -> tuple[Floats, Floats, Floats]:
+def _measure(given: LabelledCutouts, model: Scorer) -> tuple[Floats, Floats, Floats]:
     """Every member's logit of labelled objects, and a radius and its error where one is known."""
     manifest, known = model.bundle.manifest, given.labels
     for note in band_notes(given.files, manifest):
@@ -119,7 +120,7 @@ def _one_model(cutouts: list[CutoutFile]) -> str:
     return chosen.pop()
 
 
-def _write(outputs: Outputs, rows: list[Row], plots: dict[str, bytes]) -> None:
+def _write(outputs: Outputs, rows: list[MetricRow], plots: dict[str, bytes]) -> None:
     write_table(outputs, METRICS, [pa.Table.from_pylist([row._asdict() for row in rows])], {})
     for name in (ROC_PLOT, RADII_PLOT):
         if name in plots:

@@ -12,24 +12,20 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from lensfinder.errors import InputError
-from lensfinder.execution.radii import fill_radii, stored_radii, unit_radii
 from lensfinder.faults import storage_faults
-from lensfinder.selection.ordering import COLUMNS, no_objects
-from lensfinder.selection.selecting import select, select_all
-from lensfinder.storage.catalogs import catalog, provenance, to_astropy
-from lensfinder.storage.files import Location, fingerprint
+from lensfinder.io.files import Location, fingerprint
+from lensfinder.io.outputs import Outputs
+from lensfinder.io.paths import folder_and_name, real_folder
+from lensfinder.selection.candidates import catalog, provenance
+from lensfinder.selection.ordering import RANKED_COLUMNS, no_objects
+from lensfinder.selection.radii import fill_radii, stored_radii, unit_radii
+from lensfinder.selection.ranking import Selector
+from lensfinder.storage.catalogs import to_astropy
 from lensfinder.storage.formats import check_extension, write_table
 from lensfinder.storage.lock import locked
-from lensfinder.storage.options import RankSettings
-from lensfinder.storage.outputs import Outputs
-from lensfinder.storage.paths import real_folder, split
-from lensfinder.storage.rankings import (
-    Selection,
-    current_ranking,
-    read_selection,
-)
-from lensfinder.storage.remembered import recall
-from lensfinder.storage.run import Run
+from lensfinder.storage.rankings import Selection, current_ranking, read_selection
+from lensfinder.storage.remembered import RankSettings, recall
+from lensfinder.storage.run_folder import RunFolder
 from lensfinder.storage.run_outputs import RUN_NAMES, run_inputs
 from lensfinder.storage.verdicts import Verdicts
 
@@ -41,7 +37,7 @@ Rates = float | str | Sequence[float | str] | None
 
 @storage_faults()
 def export(
-    run: Run | Location,
+    run: Location,
     *,
     out: Location | None = None,
     fpr: Rates = None,
@@ -61,7 +57,7 @@ def export(
 
 
 def export_pieces(
-    run: Run | Location,
+    run: Location,
     out: Location | None,
     fpr: Rates,
     all: bool,
@@ -73,10 +69,10 @@ def export_pieces(
     rates = RankSettings.checked(fpr=fpr).fpr
     if rates and all:
         raise InputError("--fpr and --all choose different rows. Give one of them.")
-    run = Run.open(run)
+    run = RunFolder.open(run)
     if out is not None:
         check_extension(out, regions=True)
-        folder, name = split(out)
+        folder, name = folder_and_name(out)
         table_file = _outputs(run, folder, [name], overwrite)
     verdicts = Verdicts.read(run)
     selections = _selections(run, rates, verdicts, everything=all)
@@ -102,7 +98,7 @@ def export_pieces(
     return meta
 
 
-def _outputs(run: Run, folder: Location, names: Iterable[str], overwrite: bool) -> Outputs:
+def _outputs(run: RunFolder, folder: Location, names: Iterable[str], overwrite: bool) -> Outputs:
     """Checked. The run is known by the way to it, so that a project may be moved as a whole."""
     target, source = real_folder(folder), real_folder(run.folder.url)
     local = target.is_local and source.is_local
@@ -114,27 +110,27 @@ def _outputs(run: Run, folder: Location, names: Iterable[str], overwrite: bool) 
 
 
 def _selections(
-    run: Run, rates: tuple[float, ...] | None, verdicts: Verdicts, *, everything: bool
+    run: RunFolder, rates: tuple[float, ...] | None, verdicts: Verdicts, *, everything: bool
 ) -> Iterator[Selection]:
     """The run's own rows, or others by the null of its ranking."""
     ranking = current_ranking(run)
     settings = ranking.settings if ranking else recall(run.folder, RankSettings(clear=("fpr",)))
     if everything:
-        return select_all(run, settings, _scored_with_radii(run), lenses=ranking or verdicts)
+        return Selector(run, settings, ranking or verdicts).select_all(_scored_with_radii(run))
     if not rates:
         return iter([read_selection(run)])
     simulated = ranking is not None and ranking.null.kind == "simulated"
     null = "simulated" if simulated else settings.null
     settings = settings.model_copy(update={"fpr": rates, "top": None, "null": null})
-    selection = select(run, settings, lenses=ranking or verdicts)
+    selection = Selector(run, settings, ranking or verdicts).select()
     with locked(run.folder):
         return iter([replace(selection, rows=fill_radii(run, selection.rows))])
 
 
-def _scored_with_radii(run: Run) -> Iterator[pa.Table]:
+def _scored_with_radii(run: RunFolder) -> Iterator[pa.Table]:
     """One table at least, so that a run in which nothing was scored has columns too."""
     objects = None
-    for objects in run.scored(COLUMNS):
+    for objects in run.scored(RANKED_COLUMNS):
         yield unit_radii(run, objects)
     if objects is None:
         yield stored_radii(run, no_objects())

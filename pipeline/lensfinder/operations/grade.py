@@ -11,11 +11,11 @@ import pyarrow as pa
 
 from lensfinder.errors import InputError
 from lensfinder.faults import storage_faults
+from lensfinder.io.files import Location
 from lensfinder.storage.catalogs import to_astropy, without_nulls
 from lensfinder.storage.crossmatch import PLACE
-from lensfinder.storage.files import Location
 from lensfinder.storage.grades import LONGEST_NAME
-from lensfinder.storage.run import Run
+from lensfinder.storage.run_folder import RunFolder
 from lensfinder.storage.verdicts import Verdicts
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 @storage_faults()
 def grade(
-    run: Run | Location,
+    run: Location,
     *,
     grader: str | None = None,
     import_: Location | None = None,
@@ -36,7 +36,7 @@ def grade(
     Returns every standing grade with its place; `id` is empty where that matches no scored object.
     `grader` defaults to the login name, and `port` 0 takes a free one. `browser` opens the page.
     """
-    run, grader = Run.open(run), _login() if grader is None else grader.strip()
+    run, grader = RunFolder.open(run), _login() if grader is None else grader.strip()
     if not 0 < len(grader) <= LONGEST_NAME:
         raise InputError(f"Give --grader a name of 1 to {LONGEST_NAME} characters.")
     if import_ is not None:
@@ -45,7 +45,7 @@ def grade(
         import_grades(run, import_, grader)
     else:
         _serve(run, grader, port, browser)
-    return _standing(Verdicts.read(Run.open(run)))
+    return _standing(Verdicts.read(RunFolder.open(run)))
 
 
 def _standing(verdicts: Verdicts) -> Table:
@@ -68,7 +68,7 @@ def _login() -> str:
         return ""
 
 
-def _serve(run: Run, grader: str, port: int, browser: bool) -> None:
+def _serve(run: RunFolder, grader: str, port: int, browser: bool) -> None:
     from lensfinder.grading.server import GradingServer
     from lensfinder.grading.session import Session
 

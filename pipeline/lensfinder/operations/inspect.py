@@ -9,18 +9,21 @@ from typing import Any, Unpack
 import numpy as np
 from astropy.table import Table
 
-from lensfinder import surveys
+from lensfinder.bundles.bundle import load_bundle
 from lensfinder.errors import InputError, redact
-from lensfinder.execution.planning import bands_for
+from lensfinder.io.files import Location, absolute
 from lensfinder.io.fits_pixels import Plane
 from lensfinder.io.globbing import Locations, as_list, base_name
-from lensfinder.storage.bundles import load_bundle
-from lensfinder.storage.files import Location, absolute
-from lensfinder.storage.outputs import Outputs
+from lensfinder.io.outputs import Outputs
+from lensfinder.searching.costs import search_cost
+from lensfinder.searching.planning import bands_for
+from lensfinder.surveys.catalogs.matching import match_catalog
+from lensfinder.surveys.images.band_choice import BandChoice, choose_model
 from lensfinder.surveys.images.headers import read_tiles
-from lensfinder.surveys.images.tiles import Ignored, Image
-from lensfinder.surveys.options import Reading
+from lensfinder.surveys.images.tiles import FileGroup, Ignored, Image, Tile
+from lensfinder.surveys.options import Reading, SurveyOptions
 from lensfinder.surveys.presets import GENERIC, preset_named
+from lensfinder.surveys.survey import Survey, load_survey
 from lensfinder.surveys.survey_file import survey_file_text
 
 _EMPTY_ROW = {
@@ -48,7 +51,7 @@ def inspect(
     `write` saves the settings as a commented survey.toml, and `overwrite` lets it replace one
     that was edited.
     """
-    found = surveys.load_survey(inputs, survey=survey, catalog=catalog, **reading)
+    found = load_survey(inputs, survey=survey, catalog=catalog, **reading)
     if write is not None:
         outputs, name = Outputs.beside(write, "inspect", overwrite=overwrite)
         if not name.lower().endswith(".toml"):
@@ -72,9 +75,9 @@ def inspect(
 class _Findings:
     model: str | None
     rows: list[dict[str, Any]] = field(default_factory=list)
-    usable: list[tuple[surveys.Tile, surveys.BandChoice]] = field(default_factory=list)
+    usable: list[tuple[Tile, BandChoice]] = field(default_factory=list)
 
-    def examine(self, group: surveys.FileGroup, options: surveys.SurveyOptions) -> None:
+    def examine(self, group: FileGroup, options: SurveyOptions) -> None:
         try:
             tiles, ignored = read_tiles(group, options)
         except InputError as error:
@@ -92,27 +95,27 @@ class _Findings:
             for item in ignored
         ]
 
-    def totals(self, survey: surveys.Survey, scale: float) -> dict[str, Any]:
+    def totals(self, survey: Survey, scale: float) -> dict[str, Any]:
         listed: Counter[str] = Counter()
         dropped: Counter[str] = Counter()
         if survey.catalogs:
-            for name, rows in surveys.match_catalog(survey, [tile for tile, _ in self.usable]):
+            for name, rows in match_catalog(survey, [tile for tile, _ in self.usable]):
                 if name is None:
                     dropped.update(rows["dropped"].to_pylist())
                 else:
                     listed[name] += len(rows)
         costs = [
-            surveys.estimate(tile, choice, objects=listed[tile.name] if survey.catalogs else None)
+            search_cost(tile, choice, objects=listed[tile.name] if survey.catalogs else None)
             for tile, choice in self.usable
         ]
         keys = "objects", "disk_bytes", "core_seconds", "area_deg2"
         totals = {key: scale * sum(getattr(cost, key) for cost in costs) for key in keys}
         return totals | {"objects": round(totals["objects"]), "catalog_dropped": dict(dropped)}
 
-    def _add(self, tile: surveys.Tile) -> None:
+    def _add(self, tile: Tile) -> None:
         try:
             # As in a search, the first tile that can be read chooses the model for all.
-            model = self.model or surveys.choose_model(tile)
+            model = self.model or choose_model(tile)
             choice = bands_for(tile, load_bundle(model).manifest)
         except InputError as error:
             uses = {band: {"use": "refused", "note": str(error)} for band in tile.bands}
@@ -159,7 +162,7 @@ def _image_facts(image: Image) -> dict[str, Any]:
     return facts
 
 
-def _settings_text(url: str, survey: surveys.Survey, table: Table) -> str:
+def _settings_text(url: str, survey: Survey, table: Table) -> str:
     names = set(table["survey"]) - {""}
     preset = preset_named(names.pop() if len(names) == 1 else GENERIC)
     comments = [

@@ -5,9 +5,9 @@ from typing import Any
 
 from astropy.table import Table
 
+from lensfinder.bundles.bundle import SHIPPED, load_bundle
+from lensfinder.io.files import Location
 from lensfinder.io.globbing import as_list
-from lensfinder.storage.bundles import SHIPPED, load_bundle
-from lensfinder.storage.files import Location
 
 
 def models(model: Location | Sequence[Location] | None = None) -> Table:

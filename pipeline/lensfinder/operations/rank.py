@@ -3,37 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import chain
 from typing import TYPE_CHECKING
 
-from lensfinder.execution.radii import fill_radii
 from lensfinder.faults import storage_faults
-from lensfinder.operations.report import report
-from lensfinder.selection.selecting import select
-from lensfinder.storage.catalogs import write_selection
-from lensfinder.storage.files import Location
+from lensfinder.io.files import Location
+from lensfinder.reports.writing import write_report
+from lensfinder.selection.candidates import rank_run
 from lensfinder.storage.grades import GradeLog
 from lensfinder.storage.lock import locked
 from lensfinder.storage.model_copies import copy_model
-from lensfinder.storage.options import RankSettings
-from lensfinder.storage.remembered import recall, remember
-from lensfinder.storage.run import Run
-from lensfinder.storage.run_outputs import REPORT, RESULT_FILES, run_inputs, run_outputs
-from lensfinder.storage.verdicts import Verdicts
+from lensfinder.storage.records import REPORT
+from lensfinder.storage.remembered import RankSettings, recall, remember
+from lensfinder.storage.run_folder import RunFolder
+from lensfinder.storage.run_outputs import RESULT_FILES, run_inputs, run_outputs
 
 if TYPE_CHECKING:
     from astropy.table import Table
 
-    from lensfinder.execution.runners import Runner
-
 
 @storage_faults()
 def rank(
-    run: Run | Location,
+    run: Location,
     *,
     fpr: float | str | Sequence[float | str] | None = None,
-    null: Run | Location | None = None,
+    null: Location | None = None,
     top: int | None = None,
     known: Location | None = None,
     match_arcsec: float | None = None,
@@ -51,7 +45,7 @@ def rank(
     given = RankSettings.checked(
         fpr=fpr, null=null, top=top, known=known, match_arcsec=match_arcsec, clear=clear
     )
-    run = Run.open(run)
+    run = RunFolder.open(run)
     with locked(run.folder):
         settings = recall(run.folder, given)
         inputs = chain([settings.known, settings.null], run_inputs(run))
@@ -62,15 +56,5 @@ def rank(
         candidates = rank_run(run, settings, overwrite=overwrite)
         remember(run.folder, settings)
         if run.folder.exists(REPORT):
-            report(run, overwrite=overwrite)
+            write_report(run, overwrite=overwrite)
     return candidates
-
-
-def rank_run(
-    run: Run, settings: RankSettings, runner: Runner | None = None, *, overwrite: bool = False
-) -> Table:
-    """Write `candidates.csv` and `thresholds.json`. The caller holds the lock."""
-    verdicts = Verdicts.read(run)
-    selection = select(run, settings, lenses=verdicts)
-    rows = fill_radii(run, selection.rows, runner)
-    return write_selection(run, replace(selection, rows=rows), verdicts, overwrite=overwrite)

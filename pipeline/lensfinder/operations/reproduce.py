@@ -10,16 +10,16 @@ import numpy as np
 import pyarrow as pa
 from astropy.table import Table
 
+from lensfinder.bundles.bundle import load_bundle
 from lensfinder.execution.clusters import Device, resolve_device
 from lensfinder.faults import storage_faults
+from lensfinder.io.files import Folder, Location, absolute, fingerprint
+from lensfinder.io.outputs import Outputs
 from lensfinder.operations.train import train
 from lensfinder.reproduction import page, results
-from lensfinder.reproduction.plan import RECORD, ROWS, Plan, Selection
-from lensfinder.storage.bundles import load_bundle
-from lensfinder.storage.files import Folder, Location, absolute, fingerprint
+from lensfinder.reproduction.plan import PLAN_RECORD, ROW_NAMES, ChosenRows, Plan
 from lensfinder.storage.formats import write_table
 from lensfinder.storage.labelled import LabelledSet
-from lensfinder.storage.outputs import Outputs
 from lensfinder.training import pending_sets
 from lensfinder.training.datasets import split
 from lensfinder_core.training.recipes import RECIPES
@@ -28,7 +28,7 @@ from lensfinder_core.training.samplers import Rows
 if TYPE_CHECKING:
     from distributed import Client
 
-PAGE, TABLE = "table3.md", "table3.csv"
+PAGE, TABLE_FILE = "table3.md", "table3.csv"
 
 log = logging.getLogger(__name__)
 
@@ -67,16 +67,18 @@ def reproduce(
         **{name: url and absolute(url) for name, url in sets.items()},
         count=count, recipe=recipe, epochs=epochs, passes=passes, seed=seed,
     )  # fmt: skip
-    chosen = Selection.checked(
-        members=members, single=single or (), only=ROWS if only is None else only
+    chosen = ChosenRows.checked(
+        members=members, single=single or (), only=ROW_NAMES if only is None else only
     )
     outputs = Outputs.into(out, "reproduce", overwrite=overwrite)
     samples, folder = {"space": space_sample, "ground": ground_sample}, outputs.folder
     entries = chosen.entries(plan)
     sources = {d: _stamps(plan, d, samples[d]) for d in dict.fromkeys(e.data for e in entries)}
     inputs = [*sets.values(), *samples.values()]
-    outputs.claim(RECORD, plan.record(), [PAGE, TABLE, "models/", "scores/", "stamps/"], inputs)
-    outputs.check([PAGE, TABLE], inputs)
+    outputs.claim(
+        PLAN_RECORD, plan.record(), [PAGE, TABLE_FILE, "models/", "scores/", "stamps/"], inputs
+    )
+    outputs.check([PAGE, TABLE_FILE], inputs)
     for entry in entries:
         log.info("Row %s.", entry.name)
         model = (folder / "models" / entry.name).url
@@ -95,10 +97,12 @@ def reproduce(
 def _stamps(plan: Plan, data: str, sample: Location | None) -> dict[str, pending_sets.PendingSet]:
     """Under "train", and perhaps "test" and "sample"."""
     given = {"train": getattr(plan, data), "test": getattr(plan, f"{data}_test"), "sample": sample}
-    found = {key: pending_sets.given(url) for key, url in given.items() if url}
+    found = {key: pending_sets.from_files(url) for key, url in given.items() if url}
     if plan.is_simulated:
         for i, key in enumerate(("train", "test")):
-            found[key] = pending_sets.simulated(f"challenge-{data}", plan.count, 2 * plan.seed + i)
+            found[key] = pending_sets.from_simulator(
+                f"challenge-{data}", plan.count, 2 * plan.seed + i
+            )
     return found
 
 
@@ -119,5 +123,5 @@ def _publish(outputs: Outputs, plan: Plan) -> Table:
     rows = page.table_rows(results.read_results(outputs.folder / "scores"))
     text = page.markdown(rows, plan)
     outputs.write(PAGE, text)
-    write_table(outputs, TABLE, [pa.Table.from_pylist(rows)], {})
+    write_table(outputs, TABLE_FILE, [pa.Table.from_pylist(rows)], {})
     return Table(rows, meta={"markdown": text})

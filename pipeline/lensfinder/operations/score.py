@@ -10,22 +10,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from astropy.table import Table
 
+from lensfinder.bundles.bundle import Manifest, canonical
+from lensfinder.bundles.scorer import Scorer, with_radii
 from lensfinder.errors import InputError, redact
 from lensfinder.execution.clusters import Device
-from lensfinder.execution.layout import measure_noise
-from lensfinder.execution.models import Model
-from lensfinder.execution.planning import bands_for, describe_choice
-from lensfinder.execution.radii import with_radii
-from lensfinder.execution.tables import spread
+from lensfinder.io.files import Location
 from lensfinder.io.globbing import Locations
-from lensfinder.storage.bundles import Manifest, canonical
+from lensfinder.io.outputs import Outputs
+from lensfinder.searching.planning import bands_for, describe_choice
+from lensfinder.searching.unit_tables import spread
 from lensfinder.storage.catalogs import to_astropy, without_nulls
-from lensfinder.storage.files import Location
 from lensfinder.storage.formats import check_extension, write_table
-from lensfinder.storage.outputs import Outputs
-from lensfinder.surveys import choose_model
 from lensfinder.surveys.cutouts.files import CutoutFile, find_cutouts
 from lensfinder.surveys.cutouts.reading import read_cutouts
+from lensfinder.surveys.images.band_choice import choose_model
+from lensfinder.surveys.measuring import measure_noise
 from lensfinder.surveys.options import Reading
 
 # Up to this many, float32 throughout costs seconds at most.
@@ -60,7 +59,7 @@ def score(
     parts: list[pa.Table] = []
     notes: dict[str, None] = {}
     for location, alike in itertools.groupby(cutouts, lambda c: model or choose_model(c.tile)):
-        scorer, group = Model.of(canonical(location), device=device, exact=exact), list(alike)
+        scorer, group = Scorer.of(canonical(location), device=device, exact=exact), list(alike)
         notes |= dict.fromkeys(band_notes(group, scorer.bundle.manifest))
         parts += _scored(group, scorer)
     if not parts:
@@ -88,7 +87,7 @@ def band_notes(cutouts: list[CutoutFile], manifest: Manifest) -> list[str]:
     return list(dict.fromkeys(n for choice in choices for n in describe_choice(manifest, choice)))
 
 
-def _scored(cutouts: list[CutoutFile], model: Model) -> Iterator[pa.Table]:
+def _scored(cutouts: list[CutoutFile], model: Scorer) -> Iterator[pa.Table]:
     manifest = model.bundle.manifest
     for batch in read_cutouts(
         cutouts,

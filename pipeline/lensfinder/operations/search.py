@@ -9,17 +9,18 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any, Unpack
 
-from lensfinder.execution import BLOCK_PX
 from lensfinder.execution.local_cluster import may_have_gpus, prestarted_workers
+from lensfinder.searching import BLOCK_PX
 
 if TYPE_CHECKING:
     from distributed import Client
 
     from lensfinder.execution.clusters import Device
-    from lensfinder.execution.settings import Until
+    from lensfinder.io.files import Location
     from lensfinder.io.globbing import Locations
-    from lensfinder.storage.files import Location
-    from lensfinder.storage.run import Run
+    from lensfinder.run import Run
+    from lensfinder.searching.settings import Until
+    from lensfinder.storage.run_folder import RunFolder
     from lensfinder.storage.units import Keep
     from lensfinder.surveys.options import Reading
 
@@ -65,16 +66,17 @@ def search(
     }  # fmt: skip
     on_cores = client is None and scheduler is None and not may_have_gpus(device)
     # With a second core, the workers do their imports while this process does its own.
-    early = on_cores and "lensfinder.execution.stages" not in sys.modules and os.cpu_count() != 1
+    early = on_cores and "lensfinder.searching.driver" not in sys.modules and os.cpu_count() != 1
     with prestarted_workers(scoring=until != "stamps") if early else nullcontext():
         return _search(options, rates, client)
 
 
 def _search(options: dict[str, Any], rates: dict[str, Any], client: Client | None) -> Run:
-    from lensfinder.execution.progress import progress_bar
-    from lensfinder.execution.settings import SearchSettings
-    from lensfinder.execution.stages import open_search
-    from lensfinder.storage.options import RankSettings
+    from lensfinder.run import Run
+    from lensfinder.searching.driver import open_search
+    from lensfinder.searching.progress import progress_bar
+    from lensfinder.searching.settings import SearchSettings
+    from lensfinder.storage.remembered import RankSettings
 
     ranking, settings = RankSettings.checked(**rates), SearchSettings.checked(**options)
     with open_search(settings, ranking, client=client) as stages:
@@ -85,10 +87,10 @@ def _search(options: dict[str, Any], rates: dict[str, Any], client: Client | Non
         if settings.until == "candidates":
             stages.rank()
             stages.report()
-        return stages.run
+        return Run.open(stages.run)
 
 
-def _log_failures(run: Run) -> None:
+def _log_failures(run: RunFolder) -> None:
     causes = list(run.failures().values())
     for cause in causes[:FAILURES_SHOWN]:
         log.warning("A tile failed. %s", cause)

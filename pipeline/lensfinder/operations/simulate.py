@@ -10,18 +10,18 @@ import pyarrow as pa
 from pydantic import ValidationError
 
 from lensfinder.faults import storage_faults
+from lensfinder.io.files import Location
+from lensfinder.io.outputs import Outputs
 from lensfinder.simulation.mock_survey import survey_files, write_survey
 from lensfinder.simulation.settings import SimulationSettings
 from lensfinder.storage import labelled
 from lensfinder.storage.catalogs import to_astropy
-from lensfinder.storage.files import Location
-from lensfinder.storage.outputs import Outputs
 
 if TYPE_CHECKING:
     from astropy.table import Table
 
-RECORD = "simulation.json"
-STAMPS = f"{labelled.NAME}/"
+SIMULATION_RECORD = "simulation.json"
+STAMP_FOLDER = f"{labelled.NAME}/"
 
 
 def simulate(
@@ -64,19 +64,19 @@ def _clear(outputs: Outputs, settings: SimulationSettings) -> None:
     """Remove the last simulation's files and record this one, or refuse before touching any."""
     names = _names(settings)
     with suppress(OSError, ValidationError):
-        earlier = SimulationSettings.model_validate_json(outputs.folder.read(RECORD))
+        earlier = SimulationSettings.model_validate_json(outputs.folder.read(SIMULATION_RECORD))
         # Every setting has a default, so another program's file could pass for a record.
         names += _names(earlier) * ({"kind", "tile_px"} <= earlier.model_fields_set)
-    outputs.check([RECORD, *names])
+    outputs.check([SIMULATION_RECORD, *names])
     for name in names:
         outputs.remove(name)
-    outputs.write(RECORD, settings.model_dump_json(indent=1) + "\n")
+    outputs.write(SIMULATION_RECORD, settings.model_dump_json(indent=1) + "\n")
 
 
 def _names(settings: SimulationSettings) -> list[str]:
-    return [STAMPS] if settings.kind == "stamps" else survey_files(settings)
+    return [STAMP_FOLDER] if settings.kind == "stamps" else survey_files(settings)
 
 
 def _write_stamps(outputs: Outputs, settings: SimulationSettings) -> pa.Table:
-    with outputs.open_folder(STAMPS) as folder:
+    with outputs.open_folder(STAMP_FOLDER) as folder:
         return pa.table(labelled.write_simulated(folder.url, settings.simulator(), settings.count))

@@ -6,10 +6,10 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from lensfinder.errors import DamagedRunError, InputError
-from lensfinder.storage.files import Location
+from lensfinder.io.files import Location
 from lensfinder.storage.grades import GradeLog
 from lensfinder.storage.model_copies import MODELS, model_is_gone
-from lensfinder.storage.run import Run
+from lensfinder.storage.run_folder import RunFolder
 from lensfinder.storage.units import DAMAGE
 from lensfinder.storage.verdicts import Verdicts
 
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from astropy.table import Table
 
 
-def status(run: Run | Location, *, verify: bool = False) -> Table:
+def status(run: Location, *, verify: bool = False) -> Table:
     """A row for each tile, with the run's totals in `meta`.
 
     `verify` reads every stored byte, lists what is damaged in `meta["damaged"]`, and marks it so
@@ -25,7 +25,7 @@ def status(run: Run | Location, *, verify: bool = False) -> Table:
     """
     from astropy.table import Table
 
-    run = Run.open(run)
+    run = RunFolder.open(run)
     rows = [(tile.record.name, tile.state, tile.error or "") for tile in run.tiles()]
     totals = run.status() | {"grades": _grades(run)}
     if verify:
@@ -34,7 +34,7 @@ def status(run: Run | Location, *, verify: bool = False) -> Table:
     return Table(rows=rows, names=["tile", "state", "error"], meta=totals)
 
 
-def _grades(run: Run) -> dict[str, int | None]:
+def _grades(run: RunFolder) -> dict[str, int | None]:
     """While a search is unfinished or damaged, nobody can tell which grades match no object."""
     try:
         verdicts = Verdicts.read(run)
@@ -45,7 +45,7 @@ def _grades(run: Run) -> dict[str, int | None]:
     return {"total": matched + len(verdicts.unmatched), "unmatched": len(verdicts.unmatched)}
 
 
-def _damage(run: Run) -> list[str]:
+def _damage(run: RunFolder) -> list[str]:
     found = []
     units = [unit for tile in run.tiles() for unit in tile.units if not unit.error]
     for name, receipt in [

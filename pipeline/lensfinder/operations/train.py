@@ -7,16 +7,14 @@ from typing import TYPE_CHECKING, Literal, Unpack
 
 from astropy.table import Table
 
+from lensfinder.bundles.bundle import canonical
 from lensfinder.execution.clusters import Device
 from lensfinder.faults import storage_faults
+from lensfinder.io.files import Location, absolute
+from lensfinder.io.outputs import Outputs
 from lensfinder.operations.models import models
-from lensfinder.storage.bundles import (
-    canonical,
-)
-from lensfinder.storage.files import Location, absolute
-from lensfinder.storage.outputs import Outputs
 from lensfinder.surveys.options import Reading
-from lensfinder.training.driver import train_model
+from lensfinder.training.driver import train_bundle
 from lensfinder.training.settings import InstrumentName, TrainSettings
 from lensfinder_core.training.recipes import RecipeName
 
@@ -69,5 +67,5 @@ def train(
         reading=reading,
     )  # fmt: skip
     outputs = Outputs.into(out, "train", overwrite=overwrite)
-    train_model(outputs, settings, client)
+    train_bundle(outputs, settings, client)
     return models(outputs.folder.url)

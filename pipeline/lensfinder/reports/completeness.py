@@ -1,25 +1,22 @@
 """Turn injected lenses into completeness at each threshold, overall and in bins."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from astropy.table import Table
 from numpy.typing import NDArray
 
 from lensfinder.errors import InputError
+from lensfinder.io.outputs import Outputs
+from lensfinder.reports.plots import completeness_plot
 from lensfinder.storage.catalogs import to_astropy, to_csv
 from lensfinder.storage.injections import read_injections
-from lensfinder.storage.outputs import Outputs
 from lensfinder.storage.rankings import Threshold, read_selection
-from lensfinder.storage.run import Run
+from lensfinder.storage.run_folder import RunFolder
 from lensfinder.storage.run_outputs import COMPLETENESS_PLOT, COMPLETENESS_TABLE
 from lensfinder_core.thresholds import clopper_pearson
-
-if TYPE_CHECKING:
-    from astropy.table import Table
 
 MOST_BINS = 6
 LEAST_PER_BIN = 25
@@ -51,9 +48,9 @@ def binned_completeness(
         values = injections[quantity].to_numpy()
         bins += [(quantity, low, high, scores[inside]) for low, high, inside in _bins(values)]
     return [
-        {"rate": cut.rate, "threshold": cut.threshold, "quantity": quantity}
-        | {"bin_low": low, "bin_high": high, **recovery(sample, cut.threshold)}
-        for cut in thresholds
+        {"rate": point.rate, "threshold": point.threshold, "quantity": quantity}
+        | {"bin_low": low, "bin_high": high, **recovery(sample, point.threshold)}
+        for point in thresholds
         for quantity, low, high, sample in bins
     ]
 
@@ -69,9 +66,8 @@ def _bins(values: NDArray[np.float64]) -> list[tuple[float, float, NDArray[np.bo
     return [(float(edges[i]), float(edges[i + 1]), index == i) for i in np.unique(index[finite])]
 
 
-def write_completeness(run: Run, outputs: Outputs) -> Table:
+def write_completeness(run: RunFolder, outputs: Outputs) -> Table:
     """Write the table and the plot for the run's present thresholds, and return the table."""
-    from lensfinder.reports.plots import completeness_plot
 
     if (injections := read_injections(run)) is None:
         raise InputError(f"{run.folder} has no injected lenses. Run `lensfinder completeness`.")

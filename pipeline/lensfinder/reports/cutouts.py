@@ -1,7 +1,5 @@
 """Each candidate's stamp as a FITS file and a PNG picture, both with its WCS."""
 
-from __future__ import annotations
-
 import io
 import re
 from collections.abc import Iterable, Iterator
@@ -12,11 +10,12 @@ import pyarrow as pa
 from astropy.io import fits
 from numpy.typing import NDArray
 
+from lensfinder.io.files import safe_name
+from lensfinder.io.outputs import Outputs
 from lensfinder.reports.pictures import picture, to_png
-from lensfinder.storage.files import safe_name
+from lensfinder.storage.fetching import fetch_stamps
 from lensfinder.storage.formats import printable
-from lensfinder.storage.outputs import Outputs
-from lensfinder.storage.run import Run
+from lensfinder.storage.run_folder import RunFolder
 
 STAMPS_AT_ONCE = 256
 CARDS = {
@@ -31,14 +30,14 @@ CARDS = {
 }
 
 
-def write_cutouts(run: Run, rows: pa.Table, catalog: pa.Table, outputs: Outputs) -> None:
+def write_cutouts(run: RunFolder, rows: pa.Table, catalog: pa.Table, outputs: Outputs) -> None:
     """Write ID.fits and ID.png for each of `rows`, whose public columns are in `catalog`."""
     manifest = run.record.model.manifest
     # Neighbours on disk are read together, since a stamp that was not kept costs a whole block.
     order = pa.compute.sort_indices(rows, [("unit", "ascending"), ("row", "ascending")])
     for start in range(0, len(order), STAMPS_AT_ONCE):
         batch = order[start : start + STAMPS_AT_ONCE]
-        stamps = run.stamps(rows.take(batch))
+        stamps = fetch_stamps(run, rows.take(batch))
         for index, row in enumerate(catalog.take(batch).to_pylist()):
             pixels, name = stamps.pixels[index], _file_name(str(row["id"]))
             wcs = _wcs_header(stamps.wcs[index], manifest.pixel_scale_arcsec)

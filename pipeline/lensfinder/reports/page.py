@@ -1,7 +1,5 @@
 """The report as one HTML file with everything in it."""
 
-from __future__ import annotations
-
 import base64
 import math
 from collections.abc import Iterator
@@ -15,8 +13,9 @@ from lensfinder.flags import MEANINGS
 from lensfinder.reports import plots
 from lensfinder.reports.pictures import picture, to_png
 from lensfinder.reports.skymap import sky_map
-from lensfinder.storage.catalogs import catalog
-from lensfinder.storage.run import Run
+from lensfinder.selection.candidates import catalog
+from lensfinder.storage.fetching import fetch_stamps
+from lensfinder.storage.run_folder import RunFolder
 from lensfinder.storage.verdicts import Verdicts
 from lensfinder_core import STAMP_PX
 
@@ -24,7 +23,9 @@ SHOWN_PX = 61
 """The gallery shows the middle of each stamp, unless the Einstein ring needs more."""
 
 
-def render(run: Run, figures: dict[str, Any], candidates: pa.Table, verdicts: Verdicts) -> str:
+def render(
+    run: RunFolder, figures: dict[str, Any], candidates: pa.Table, verdicts: Verdicts
+) -> str:
     thresholds, roc, bins = figures["thresholds"], figures["roc"], figures["completeness"]
     images = {
         "roc": roc and plots.roc_plot(roc, thresholds),
@@ -54,8 +55,8 @@ def render(run: Run, figures: dict[str, Any], candidates: pa.Table, verdicts: Ve
     )
 
 
-def _cards(run: Run, rows: pa.Table, verdicts: Verdicts) -> Iterator[dict[str, Any]]:
-    stamps = run.stamps(rows)
+def _cards(run: RunFolder, rows: pa.Table, verdicts: Verdicts) -> Iterator[dict[str, Any]]:
+    stamps = fetch_stamps(run, rows)
     scale_arcsec = run.record.model.manifest.pixel_scale_arcsec
     for index, row in enumerate(catalog(run, rows, verdicts).to_pylist()):
         ring_px = 2 * row["theta_e_arcsec"] / scale_arcsec

@@ -5,11 +5,12 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image as Pillow
+from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 from scipy.ndimage import gaussian_filter
 
-from lensfinder.reports.subtraction import Image, subtract_central_galaxy
+from lensfinder.reports.subtraction import subtract_central_galaxy
+from lensfinder_core.cutting import Floats
 
 STRETCHES = ("asinh", "soft", "hard", "linear")
 _SOFTENING_SIGMA = {"asinh": 3.0, "soft": 12.0, "hard": 1.0, "linear": 1e9}
@@ -52,32 +53,32 @@ def to_png(rgb: NDArray[np.uint8], text: Mapping[str, str] | None = None) -> byt
     info, sink = PngInfo(), io.BytesIO()
     for key, value in (text or {}).items():
         info.add_text(key, value)
-    Pillow.fromarray(rgb).save(sink, format="PNG", pnginfo=info)
+    Image.fromarray(rgb).save(sink, format="PNG", pnginfo=info)
     return sink.getvalue()
 
 
-def _sky(sigmas: Image) -> Image:
+def _sky(sigmas: Floats) -> Floats:
     # Galaxies only add light, so the sky lies a little under the median.
     return np.asarray(np.nanpercentile(sigmas, 40, axis=(1, 2), keepdims=True))
 
 
-def _to_rgb(bands: Image) -> Image:
+def _to_rgb(bands: Floats) -> Floats:
     green = bands[1] if len(bands) == 3 else bands.mean(axis=0)
     return np.stack([bands[-1], green, bands[0]])
 
 
-def _middle(rgb: Image, half_px: int) -> Image:
+def _middle(rgb: Floats, half_px: int) -> Floats:
     y, x = rgb.shape[1] // 2, rgb.shape[2] // 2
     return rgb[:, y - half_px : y + half_px + 1, x - half_px : x + half_px + 1]
 
 
-def _colour_balance(rgb: Image) -> Image:
+def _colour_balance(rgb: Floats) -> Floats:
     gain = _GALAXY_COLOUR / np.maximum(_middle(rgb, _CORE_PX).mean(axis=(1, 2)), 1)
     # A band in which the galaxy is faint must not fill the picture with its noise.
     return np.asarray(np.clip(gain / gain[1], 0.5, 1.5))
 
 
-def _stretch(rgb: Image, softening: float) -> NDArray[np.uint8]:
+def _stretch(rgb: Floats, softening: float) -> NDArray[np.uint8]:
     """Stretch the intensity and keep the hue, as in Lupton et al. (2004)."""
     rgb = rgb + 0.7
     intensity = np.maximum(rgb.mean(axis=0), 1e-6)

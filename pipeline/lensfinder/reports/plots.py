@@ -1,7 +1,5 @@
 """The report's plots, as PNG bytes."""
 
-from __future__ import annotations
-
 import io
 from collections.abc import Sequence
 from typing import Any
@@ -18,7 +16,7 @@ QUANTITIES = {
     "lens_mag": "Lens magnitude",
     "lens_flux": "Lens flux (survey units)",
 }
-Rows = Sequence[dict[str, Any]]
+ReportRows = Sequence[dict[str, Any]]
 
 
 def panels(
@@ -50,7 +48,7 @@ def _plain_log(axis: Any) -> None:
     axis.set_minor_locator(NullLocator())
 
 
-def _columns(rows: Rows, *names: str) -> Any:
+def _columns(rows: ReportRows, *names: str) -> Any:
     return np.array([[row[name] for row in rows] for name in names], dtype=float)
 
 
@@ -59,7 +57,7 @@ def _completeness_axis(axes: Axes) -> None:
     axes.yaxis.set_major_formatter(PercentFormatter(1))
 
 
-def roc_plot(roc: Rows, thresholds: Rows) -> bytes:
+def roc_plot(roc: ReportRows, thresholds: ReportRows) -> bytes:
     figure, (axes,) = panels(left=0.13)
     rate, value, low, high = _columns(
         roc, "rate", "completeness", "completeness_low", "completeness_high"
@@ -76,7 +74,9 @@ def roc_plot(roc: Rows, thresholds: Rows) -> bytes:
     return png(figure)
 
 
-def scores_plot(spread: dict[str, list[float]], null: dict[str, Any], thresholds: Rows) -> bytes:
+def scores_plot(
+    spread: dict[str, list[float]], null: dict[str, Any], thresholds: ReportRows
+) -> bytes:
     figure, (axes,) = panels(left=0.14)
     curves = [
         ("survey", "this survey", BLUE, "-"),
@@ -89,20 +89,20 @@ def scores_plot(spread: dict[str, list[float]], null: dict[str, Any], thresholds
         if counts[0]:
             share = np.where(counts > 0, counts / counts[0], np.nan)
             axes.plot(spread["levels"], share, style, color=colour, label=label)
-    for cut in thresholds:
-        axes.axvline(cut["threshold"], color=GREY, linewidth=0.9, linestyle=":")
+    for point in thresholds:
+        axes.axvline(point["threshold"], color=GREY, linewidth=0.9, linestyle=":")
     axes.set(yscale="log", xlabel="Score", ylabel="Share at or above the score")
     axes.legend(frameon=False, loc="lower left", fontsize=9)
     _plain_log(axes.yaxis)
     return png(figure)
 
 
-def completeness_plot(rows: Rows) -> bytes:
+def completeness_plot(rows: ReportRows) -> bytes:
     quantities = [name for name in QUANTITIES if any(row["quantity"] == name for row in rows)]
     figure, row_of_axes = panels(len(quantities), size=(11.2, 3.3))
-    cuts = list(dict.fromkeys((row["rate"], row["threshold"]) for row in rows))
+    points = list(dict.fromkeys((row["rate"], row["threshold"]) for row in rows))
     for axes, quantity in zip(row_of_axes, quantities, strict=True):
-        for rate, threshold in cuts:
+        for rate, threshold in points:
             bins = [r for r in rows if (r["quantity"], r["threshold"]) == (quantity, threshold)]
             left, right, value, low, high = _columns(
                 bins, "bin_low", "bin_high", "completeness", "completeness_low", "completeness_high"

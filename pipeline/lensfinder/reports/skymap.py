@@ -1,7 +1,5 @@
 """Tiles and candidates on the sky, where artefacts give themselves away by clumping."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,12 +10,12 @@ from matplotlib.collections import PolyCollection
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 from numpy.typing import ArrayLike, NDArray
 
-from lensfinder.reports.plots import GREY, RED, Rows, panels, png
-from lensfinder.reports.warnings import MAPPED
-from lensfinder.storage.run import TileState
+from lensfinder.reports.diagnostics import MAPPED
+from lensfinder.reports.plots import GREY, RED, ReportRows, panels, png
+from lensfinder.storage.run_folder import TileState
 
 
-def sky_map(tiles: Sequence[TileState], candidates: pa.Table, clumps: Rows) -> bytes:
+def sky_map(tiles: Sequence[TileState], candidates: pa.Table, clumps: ReportRows) -> bytes:
     """Without any WCS, the map is in pixels and tiles lie on top of one another."""
     figure, (axes,) = panels(size=(7.4, 4.4), left=0.125)
     rows = candidates.select(["ra", "dec", "x", "y", "score"]).slice(0, MAPPED)

@@ -5,18 +5,18 @@ falls outwards everywhere, so unlike an azimuthal median it cannot absorb an Ein
 """
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.optimize import least_squares, nnls
 
-Image = NDArray[np.float64]
+from lensfinder_core.cutting import Floats
+
 WIDTHS_PX = np.geomspace(0.9, 24, 9)
 OFF_CENTRE_PX = 5
 SHAPE_RADIUS_PX = 12
 LIGHT_RADIUS_PX = 36
-MODEL_ERROR = 0.04
+PROFILE_ERROR = 0.04
 
 
-def subtract_central_galaxy(sigmas: Image) -> Image:
+def subtract_central_galaxy(sigmas: Floats) -> Floats:
     """The residual of a sky-subtracted (band, y, x) stamp in units of its noise, 0 if invalid."""
     y, x = np.indices(sigmas.shape[1:]) - (np.array(sigmas.shape[1:])[:, None, None] - 1) / 2
     valid, radius = sigmas != 0, np.hypot(x, y)
@@ -31,25 +31,25 @@ def subtract_central_galaxy(sigmas: Image) -> Image:
         if used.any():
             model = basis @ _fit_light(image[used], basis[used])
             # The fit's own small errors would otherwise outshine the arcs.
-            residual[band] = valid[band] * (image - model) / np.hypot(1, MODEL_ERROR * model / 2)
+            residual[band] = valid[band] * (image - model) / np.hypot(1, PROFILE_ERROR * model / 2)
     return residual
 
 
-def _gaussians(shape: Image, x: Image, y: Image) -> Image:
+def _gaussians(shape: Floats, x: Floats, y: Floats) -> Floats:
     x0, y0, e1, e2 = shape
     dx, dy = x - x0, y - y0
     square = ((1 - e1) * dx - e2 * dy) ** 2 + ((1 + e1) * dy - e2 * dx) ** 2
     return np.asarray(np.exp(-0.5 * square[..., None] / WIDTHS_PX**2))
 
 
-def _amplitudes(values: Image, basis: Image, weight: Image) -> Image:
+def _amplitudes(values: Floats, basis: Floats, weight: Floats) -> Floats:
     return np.asarray(nnls(basis * weight[:, None], values * weight, maxiter=500)[0])
 
 
-def _fit_shape(values: Image, x: Image, y: Image) -> Image:
-    weight = 1 / np.hypot(1, MODEL_ERROR * values)
+def _fit_shape(values: Floats, x: Floats, y: Floats) -> Floats:
+    weight = 1 / np.hypot(1, PROFILE_ERROR * values)
 
-    def misfit(shape: Image) -> Image:
+    def misfit(shape: Floats) -> Floats:
         basis = _gaussians(shape, x, y)
         return (basis @ _amplitudes(values, basis, weight) - values) * weight
 
@@ -66,8 +66,8 @@ def _fit_shape(values: Image, x: Image, y: Image) -> Image:
     return np.asarray(start + fit.x)
 
 
-def _fit_light(values: Image, basis: Image) -> Image:
-    error = np.hypot(1, MODEL_ERROR * values)
+def _fit_light(values: Floats, basis: Floats) -> Floats:
+    error = np.hypot(1, PROFILE_ERROR * values)
     weight = 1 / error
     for _ in range(5):
         amplitudes = _amplitudes(values, basis, weight)

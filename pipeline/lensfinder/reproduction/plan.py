@@ -8,13 +8,13 @@ from lensfinder.errors import redact_values
 from lensfinder.records import Options
 from lensfinder_core.training.recipes import Recipe
 
-RECORD = "reproduction.json"
+PLAN_RECORD = "reproduction.json"
 DATA = ("space", "ground")
 # The most telling come first. "ours" is the default architecture of `train`; "-r" has one band.
-ROWS = ("baseline", "residual", "views", "baseline-r", "invariant", "ours", "ours-r")
+ROW_NAMES = ("baseline", "residual", "views", "baseline-r", "invariant", "ours", "ours-r")
 
 
-class Entry(NamedTuple):
+class CommitteeSpec(NamedTuple):
     """One committee. `data` is "space" or "ground", and `band` the only one it sees, if any."""
 
     data: str
@@ -55,34 +55,34 @@ class Plan(Options):
         return [data for data in DATA if self.is_simulated or getattr(self, data)]
 
     def record(self) -> str:
-        """The text of `RECORD`."""
+        """The text of `PLAN_RECORD`."""
         public = self.model_copy(update=redact_values(self.model_dump()))
         return public.model_dump_json(indent=1) + "\n"
 
 
-class Selection(Options):
+class ChosenRows(Options):
     """The rows to run now, and the sizes of their committees."""
 
     members: int = Field(5, ge=1, le=50)
     single: tuple[str, ...] = ()
-    only: tuple[str, ...] = ROWS
+    only: tuple[str, ...] = ROW_NAMES
 
     @field_validator("single", "only", mode="before")
     @classmethod
     def _known_rows(cls, given: Any) -> Any:
         names = given.replace(",", " ").split() if isinstance(given, str) else given
-        if set(names) - set(ROWS):
-            raise ValueError(f"got {given!r}, and expected some of {', '.join(ROWS)}")
+        if set(names) - set(ROW_NAMES):
+            raise ValueError(f"got {given!r}, and expected some of {', '.join(ROW_NAMES)}")
         return names
 
-    def entries(self, plan: Plan) -> list[Entry]:
+    def entries(self, plan: Plan) -> list[CommitteeSpec]:
         entries = []
         for row in self.only:
             name, _, band = row.partition("-")
             architecture = Recipe().architecture(0) if name == "ours" else name
             members = 1 if row in self.single else self.members
             entries += [
-                Entry(data, architecture, band or None, members)
+                CommitteeSpec(data, architecture, band or None, members)
                 for data in plan.data()
                 if data == "ground" or not band
             ]

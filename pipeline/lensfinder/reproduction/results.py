@@ -11,9 +11,9 @@ import torch
 from numpy.typing import NDArray
 from torch.utils.flop_counter import FlopCounterMode
 
-from lensfinder.reproduction.plan import Entry
-from lensfinder.storage.bundles import Bundle
-from lensfinder.storage.files import Folder
+from lensfinder.bundles.bundle import Bundle
+from lensfinder.io.files import Folder
+from lensfinder.reproduction.plan import CommitteeSpec
 from lensfinder.storage.labelled import LabelledSet
 from lensfinder_core import STAMP_PX
 from lensfinder_core.committee import Committee
@@ -22,18 +22,18 @@ _SUFFIX = ".safetensors"
 
 
 @dataclass(frozen=True)
-class Result:
+class CommitteeLogits:
     """`arrays` has `test`, (stamp, member), with `test_is_lens`, and perhaps the same of `sample`.
 
     For the whole committee and one stamp, it also has `multiply_adds` and `cpu_s`.
     """
 
-    entry: Entry
+    entry: CommitteeSpec
     arrays: dict[str, NDArray[Any]]
 
 
 def examine(
-    entry: Entry,
+    entry: CommitteeSpec,
     bundle: Bundle,
     sets: Mapping[str, tuple[LabelledSet, NDArray[np.int64]]],
     folder: Folder,
@@ -60,14 +60,14 @@ def examine(
         folder.write(entry.name + _SUFFIX, safetensors.numpy.save(arrays))
 
 
-def read_results(folder: Folder) -> list[Result]:
+def read_results(folder: Folder) -> list[CommitteeLogits]:
     results = []
     for name in (name for name in folder.names() if name.endswith(_SUFFIX)):
         arrays = safetensors.numpy.load(folder.read(name))
         data, _, rest = name.removesuffix(_SUFFIX).partition("-")
         band = "r" if rest.endswith("-r") else None
-        entry = Entry(data, rest.removesuffix("-r"), band, arrays["test"].shape[1])
-        results.append(Result(entry, arrays))
+        entry = CommitteeSpec(data, rest.removesuffix("-r"), band, arrays["test"].shape[1])
+        results.append(CommitteeLogits(entry, arrays))
     return results
 
 

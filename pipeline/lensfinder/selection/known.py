@@ -1,20 +1,19 @@
 """Match a list of known lenses to a run, and say what became of each."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 
 from lensfinder.errors import redact
 from lensfinder.flags import Flag
-from lensfinder.storage.crossmatch import PlaceIndex, nearest, on_sky
-from lensfinder.storage.files import resolve
-from lensfinder.storage.options import RankSettings
+from lensfinder.io.files import resolve
+from lensfinder.selection.user_tables import read_named_positions
+from lensfinder.storage.crossmatch import PlaceIndex, closest_pairs, on_sky
 from lensfinder.storage.rankings import KnownFate, current_ranking
-from lensfinder.storage.run import Run
+from lensfinder.storage.remembered import RankSettings
+from lensfinder.storage.run_folder import RunFolder
 from lensfinder_core.merging import sky_points
 from lensfinder_core.sky import ARCSEC, depth_arcsec
 
@@ -33,10 +32,9 @@ class KnownLenses:
         return len(self.lenses)
 
     @classmethod
-    def read(cls, url: str | None, match_arcsec: float) -> KnownLenses:
+    def read(cls, url: str | None, match_arcsec: float) -> Self:
         if url is None:
             return cls([], match_arcsec)
-        from lensfinder.selection.user_tables import read_named_positions
 
         lenses = [
             KnownFate(name=name, ra=ra, dec=dec, fate="outside the footprint")
@@ -45,7 +43,7 @@ class KnownLenses:
         return cls(lenses, match_arcsec)
 
     @classmethod
-    def for_run(cls, run: Run, settings: RankSettings) -> KnownLenses:
+    def for_run(cls, run: RunFolder, settings: RankSettings) -> Self:
         """A run may have been taken to where the table that it remembers is not."""
         if url := settings.known:
             fs, path = resolve(url)
@@ -62,14 +60,14 @@ class KnownLenses:
         """`objects` with the KNOWN flag set, and the nearest lens's name in `known`."""
         lens = np.full(len(objects), -1)
         if self and (pairs := self.pairs(objects.select(["ra", "dec"]))):
-            closest = nearest(pairs, "object", len(objects), ties="place")
+            closest = closest_pairs(pairs, "object", len(objects), ties="place")
             lens = closest["place"].fill_null(-1).to_numpy()
         flags = objects["flags"].to_numpy() | (lens >= 0) * np.int32(Flag.KNOWN)
         names = pa.array([k.name for k in self.lenses], pa.string())
         marked = objects.drop_columns("flags").append_column("flags", pa.array(flags))
         return marked.append_column("known", names.take(pa.array(lens, mask=lens < 0)))
 
-    def fates(self, run: Run, near: Sequence[pa.Table]) -> dict[int, KnownFate]:
+    def fates(self, run: RunFolder, near: Sequence[pa.Table]) -> dict[int, KnownFate]:
         """By index, each lens in the footprint with its best match, or the step that lost it."""
         if not self:
             return {}

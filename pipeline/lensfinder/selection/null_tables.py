@@ -1,7 +1,5 @@
 """A table of non-lenses as the null, whose scores must be those of the run's model."""
 
-from __future__ import annotations
-
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
@@ -9,10 +7,9 @@ from numpy.typing import NDArray
 from lensfinder.errors import InputError, redact
 from lensfinder.io.columns import LABEL_NAMES, as_floats, as_labels, find_column
 from lensfinder.io.tables import read_column, read_positions, texts
-from lensfinder.selection.locating import locate
-from lensfinder.selection.user_tables import read_grades
+from lensfinder.selection.user_tables import locate, read_grades
 from lensfinder.storage.records import ModelRecord
-from lensfinder.storage.run import Run
+from lensfinder.storage.run_folder import RunFolder
 from lensfinder.storage.verdicts import IS_LENS, SAME_PLACE_ARCSEC
 
 # `score` of release 0.1.0 only named its model, and later weights have the same names.
@@ -20,7 +17,7 @@ _RELEASED = {"space": "036ab02b65b07a5a1992", "ground": "bffaf64346b970f60b4c"}
 
 
 def read_null_scores(
-    url: str, run: Run, match_arcsec: float
+    url: str, run: RunFolder, match_arcsec: float
 ) -> tuple[NDArray[np.float32], str | None]:
     """The table's `score` column, or else the run's scores of its objects; and a note of doubt."""
     table, note = read_non_lenses(url), None
@@ -50,7 +47,9 @@ def names_the_model(table: pa.Table, url: str, model: ModelRecord) -> bool:
     return bool(weights)
 
 
-def _compare_scores(scores: NDArray[np.float64], table: pa.Table, url: str, run: Run) -> str | None:
+def _compare_scores(
+    scores: NDArray[np.float64], table: pa.Table, url: str, run: RunFolder
+) -> str | None:
     """A catalog that does not name its weights must agree with the run, if it is an export."""
     if not {"null", "fpr"} <= set(table.column_names):
         return f"{redact(url)} does not say which weights scored it. Its rates hold only for those."

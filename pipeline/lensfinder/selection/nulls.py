@@ -1,22 +1,41 @@
 """The sample of non-lenses that turns a score into a false-positive rate."""
 
-from __future__ import annotations
-
+from contextlib import suppress
 from dataclasses import dataclass
 
+import numpy as np
+from numpy.typing import NDArray
+
 from lensfinder.errors import InputError, redact
-from lensfinder.selection.census import Census, take_census
+from lensfinder.io.files import Folder
 from lensfinder.selection.known import KnownLenses
-from lensfinder.selection.simulated import simulated_null
-from lensfinder.storage.files import Folder
-from lensfinder.storage.options import NAMED_NULLS, RankSettings
-from lensfinder.storage.rankings import NullRecord, stored_ranking
+from lensfinder.selection.null_tables import names_the_model, read_non_lenses, read_null_scores
+from lensfinder.selection.score_spool import RunScores, spool_scores
+from lensfinder.storage.rankings import (
+    Distributions,
+    NullRecord,
+    Ranking,
+    current_ranking,
+    read_selection,
+    stored_ranking,
+)
 from lensfinder.storage.records import RUN_RECORD, RunRecord
-from lensfinder.storage.run import Run
+from lensfinder.storage.remembered import NAMED_NULLS, RankSettings
+from lensfinder.storage.run_folder import RunFolder
 from lensfinder.storage.verdicts import Verdicts
-from lensfinder_core.thresholds import ScoreChunks, null_size_needed, supported_rates
+from lensfinder_core.thresholds import (
+    ScoreChunks,
+    count_at_least,
+    null_size_needed,
+    supported_rates,
+)
 
 DEFAULT_RATES = (1e-2, 1e-3, 1e-4)
+LEVELS = 241
+FROM_RANKING = (
+    "The model is gone, so its simulated rates are read off the run's earlier ranking. They are "
+    "the same for the earlier thresholds and candidates, and slightly high between them."
+)
 
 
 @dataclass(frozen=True)
@@ -46,10 +65,8 @@ def check_inputs(settings: RankSettings, record: RunRecord) -> None:
     if settings.null is None or settings.null in NAMED_NULLS:
         return
     if _is_run(settings.null):
-        _require_alike(record, Run.open(settings.null))
+        _require_alike(record, RunFolder.open(settings.null))
     else:
-        from lensfinder.selection.null_tables import names_the_model, read_non_lenses
-
         names_the_model(read_non_lenses(settings.null), settings.null, record.model)
 
 
@@ -62,27 +79,28 @@ def _is_run(url: str) -> bool:
     return folder.exists(RUN_RECORD)
 
 
-def choose_null(run: Run, settings: RankSettings, census: Census, known: KnownLenses) -> Null:
+def choose_null(
+    run: RunFolder, settings: RankSettings, spooled: RunScores, known: KnownLenses
+) -> Null:
     choice = settings.null
-    too_small = not supported_rates(DEFAULT_RATES, census.ordinary.size)
+    too_small = not supported_rates(DEFAULT_RATES, spooled.ordinary.size)
     if choice == "simulated" or (choice is None and too_small and not settings.fpr):
         scores, note = simulated_null(run)
         record = NullRecord(kind="simulated", label="simulated", size=len(scores))
         return Null(record, [scores], note)
     if choice is None or choice == "survey":
-        record = NullRecord(kind="survey", label="survey", size=census.ordinary.size)
-        return Null(record, census.ordinary)
+        record = NullRecord(kind="survey", label="survey", size=spooled.ordinary.size)
+        return Null(record, spooled.ordinary)
     name = redact(choice).rstrip("/").rpartition("/")[2]
     if _is_run(choice):
-        spool = _other_census(run, Run.open(choice), known).ordinary
+        spool = _other_scores(run, RunFolder.open(choice), known).ordinary
         return Null(NullRecord(kind="run", label=f"run:{name}", size=spool.size), spool)
-    from lensfinder.selection.null_tables import read_null_scores
 
     scores, note = read_null_scores(choice, run, settings.match_arcsec)
     return Null(NullRecord(kind="file", label=f"file:{name}", size=len(scores)), [scores], note)
 
 
-def _require_alike(record: RunRecord, other: Run) -> None:
+def _require_alike(record: RunRecord, other: RunFolder) -> None:
     if other.record.model.fingerprint != record.model.fingerprint:
         raise InputError(
             f"{other.folder} was scored by another model than this run, so its scores say nothing "
@@ -96,8 +114,46 @@ def _require_alike(record: RunRecord, other: Run) -> None:
         )
 
 
-def _other_census(run: Run, other: Run, known: KnownLenses) -> Census:
+def _other_scores(run: RunFolder, other: RunFolder, known: KnownLenses) -> RunScores:
     _require_alike(run.record, other)
     ranking = stored_ranking(other)
     both = KnownLenses([*known.lenses, *(ranking.known if ranking else [])], known.match_arcsec)
-    return take_census(other, both, Verdicts.read(other).lenses())
+    return spool_scores(other, both, Verdicts.read(other).lenses())
+
+
+def simulated_null(run: RunFolder) -> tuple[NDArray[np.float32], str | None]:
+    """The scores, and a note if they are not the model's own."""
+    ranking = None if run.find_bundle() else current_ranking(run)
+    if ranking and ranking.distributions.simulated[0]:
+        return _rebuilt(run, ranking), FROM_RANKING
+    return run.bundle().null_scores(run.record.bands), None
+
+
+def distributions(run: RunFolder, survey: ScoreChunks, null: ScoreChunks) -> Distributions:
+    samples, bundle = {"survey": survey, "null": null, "simulated": []}, run.find_bundle()
+    if not bundle and (earlier := current_ranking(run)):
+        # Its counts are all that is left of the model's simulated non-lenses.
+        levels = earlier.distributions.levels
+        counts = {key: count_at_least(samples[key], levels).tolist() for key in ("survey", "null")}
+        return earlier.distributions.model_copy(update=counts)
+    if bundle:
+        with suppress(InputError):
+            samples["simulated"] = [bundle.null_scores(run.record.bands)]
+    ends = [(c.min(), c.max()) for chunks in samples.values() for c in chunks if len(c)]
+    levels = np.linspace(np.min(ends), np.max(ends) + 1, LEVELS).astype(np.float32).tolist()
+    counts = {name: count_at_least(chunks, levels).tolist() for name, chunks in samples.items()}
+    return Distributions(levels=levels, **counts)
+
+
+def _rebuilt(run: RunFolder, ranking: Ranking) -> NDArray[np.float32]:
+    """Scores as high as the stored counts allow, so that no rate is understated."""
+    levels, counts = [*ranking.distributions.levels], [*ranking.distributions.simulated]
+    if ranking.null.kind == "simulated":
+        rows = read_selection(run).rows
+        levels += [point.threshold for point in ranking.thresholds] + rows["score"].to_pylist()
+        counts += [point.null_passing for point in ranking.thresholds]
+        counts += [round(rate * ranking.null.size) for rate in rows["fpr"].to_pylist()]
+    order = np.lexsort((counts, levels))
+    above = np.minimum.accumulate(np.array(counts)[order])
+    just_under = np.nextafter(np.array(levels, np.float32)[order], np.float32(-np.inf))
+    return np.repeat(just_under, -np.diff(above, prepend=ranking.distributions.simulated[0]))

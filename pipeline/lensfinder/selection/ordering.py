@@ -1,7 +1,5 @@
 """The best rows of a run in one fixed order, and one row for each lens."""
 
-from __future__ import annotations
-
 import tempfile
 from collections.abc import Iterable, Iterator
 
@@ -13,10 +11,10 @@ from numpy.typing import NDArray
 from lensfinder.flags import Flag
 from lensfinder.storage.crossmatch import Frames
 from lensfinder.storage.rankings import PIECE
-from lensfinder.storage.run import COLUMN_TYPES, Run
+from lensfinder.storage.run_folder import COLUMN_TYPES, RunFolder
 from lensfinder_core.merging import find_systems
 
-COLUMNS = [
+RANKED_COLUMNS = [
     *("id", "ra", "dec", "score", "probability", "score_spread", "members"),
     *("x", "y", "flux", "mag", "flags", "tile", "bands", "unit", "row"),
 ]
@@ -27,12 +25,14 @@ SORTED_ROWS = 250_000
 _SAMPLED = 500
 
 
-def best_objects(run: Run, *, at_least: float = -np.inf, limit: int | None = None) -> pa.Table:
+def best_objects(
+    run: RunFolder, *, at_least: float = -np.inf, limit: int | None = None
+) -> pa.Table:
     """The scored objects that reach a score, best first, and no more than `limit` of them."""
     held: list[pa.Table] = []
     fresh: list[pa.Table] = []
     count = 0
-    for objects in run.scored(COLUMNS):
+    for objects in run.scored(RANKED_COLUMNS):
         fresh.append(objects.filter(objects["score"].to_numpy() >= np.float32(at_least)))
         count += len(fresh[-1])
         if limit is not None and count > 2 * limit:
@@ -44,7 +44,7 @@ def best_objects(run: Run, *, at_least: float = -np.inf, limit: int | None = Non
 
 
 def no_objects() -> pa.Table:
-    return pa.schema([(c, COLUMN_TYPES.get(c, pa.int64())) for c in COLUMNS]).empty_table()
+    return pa.schema([(c, COLUMN_TYPES.get(c, pa.int64())) for c in RANKED_COLUMNS]).empty_table()
 
 
 def in_order(parts: Iterable[pa.Table]) -> Iterator[pa.Table]:
@@ -93,7 +93,7 @@ def _best(parts: list[pa.Table], limit: int | None) -> pa.Table:
     return table.take(pc.sort_indices(table, sort_keys=ORDER)[:limit])
 
 
-def leaders(run: Run, objects: pa.Table) -> NDArray[np.intp]:
+def leaders(run: RunFolder, objects: pa.Table) -> NDArray[np.intp]:
     """For `objects`, best first, the index of the row that stands for each one's system."""
     if run.record.listed is not None or not len(objects):
         # The user's catalog has already said which objects are distinct.
@@ -109,7 +109,7 @@ def pieces_of(objects: pa.Table, leader: NDArray[np.intp]) -> pa.Table:
     return pa.table(columns, PIECE.names).cast(PIECE)
 
 
-def merge(objects: pa.Table, leader: NDArray[np.intp]) -> pa.Table:
+def merge_systems(objects: pa.Table, leader: NDArray[np.intp]) -> pa.Table:
     """The leading rows. A system is a known lens if any piece of it is."""
     index = np.arange(len(objects))
     own = objects["flags"].to_numpy()

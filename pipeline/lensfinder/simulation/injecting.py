@@ -1,7 +1,5 @@
 """Put lenses into a copy of a patch's pixels, and search it as the run did."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -10,21 +8,22 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
-from lensfinder.execution.layout import cut_and_measure
-from lensfinder.execution.models import Model
+from lensfinder.bundles.scorer import Scorer
 from lensfinder.faults import as_tile_error
 from lensfinder.simulation.observing import (
     Observing,
     Psfs,
-    measure_noise,
+    background_noise,
     observe,
     psfs_for,
     reference_index,
     stamps_at,
 )
 from lensfinder.simulation.sites import Patch
-from lensfinder.storage.stamps import SHARD_STAMPS, shards
-from lensfinder.surveys import BlockImages, find_objects
+from lensfinder.storage.stamp_store import SHARD_STAMPS, shards
+from lensfinder.surveys.images.blocks import BlockImages
+from lensfinder.surveys.measuring import cut_and_measure
+from lensfinder.surveys.objects import find_objects
 from lensfinder_core.sim.canvas import ZERO_POINT
 from lensfinder_core.sim.draws import Draws
 from lensfinder_core.sim.injection import (
@@ -47,7 +46,7 @@ FIRST_NUMBER = 2**60
 class Injection:
     """What every patch of a test has in common."""
 
-    model: Model
+    model: Scorer
     listed: bool
     """Whether the run took its objects from a catalog, which is then taken to list each lens."""
     seed: int
@@ -106,7 +105,7 @@ def _add_lenses(
 ) -> dict[str, np.ndarray]:
     x, y = patch.x[sites].astype(float), patch.y[sites].astype(float)
     before = stamps_at(images, x=x, y=y)
-    noise = measure_noise(before.pixels)
+    noise = background_noise(before.pixels)
     draws = Draws(UNSEEN_SEED + test.seed, FIRST_NUMBER + patch.numbers[sites])
     conditions = seen.conditions(noise)
     lenses = draw_lenses(draws, seen.canvas, conditions, test.population)
@@ -163,7 +162,7 @@ def _search(
 
 
 def _scores(
-    images: BlockImages, found: pa.Table, model: Model
+    images: BlockImages, found: pa.Table, model: Scorer
 ) -> tuple[NDArray[np.float32], NDArray[np.object_]]:
     dropped = np.array(found["dropped"].to_pylist(), object)
     scores = np.full(len(found), np.nan, np.float32)

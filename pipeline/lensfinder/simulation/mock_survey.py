@@ -1,7 +1,5 @@
 """Write a mock survey: overlapping FITS tiles on one tangent plane, and its truth table."""
 
-from __future__ import annotations
-
 import io
 import math
 from collections.abc import Iterator
@@ -12,9 +10,9 @@ from astropy.io import fits
 from astropy.wcs import WCS
 from numpy.typing import NDArray
 
+from lensfinder.io.outputs import Outputs
 from lensfinder.simulation.settings import SimulationSettings
 from lensfinder.storage.catalogs import to_csv
-from lensfinder.storage.outputs import Outputs
 from lensfinder_core.sim.canvas import ZERO_POINT
 from lensfinder_core.sim.mock import LENS_COLUMNS
 

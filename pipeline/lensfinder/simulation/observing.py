@@ -1,19 +1,17 @@
 """How a survey's images were observed: PSF, noise and flux scale, measured from the pixels."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
 from lensfinder.errors import InputError
-from lensfinder.surveys import BlockImages
 from lensfinder.surveys.images.bands import wavelength_nm
-from lensfinder.surveys.images.blocks import binning
+from lensfinder.surveys.images.blocks import BlockImages, binning
 from lensfinder.surveys.images.cutting import CutStamps, cut_at
 from lensfinder_core.cutting import Floats
 from lensfinder_core.detection import detect, stellar_size_arcsec
@@ -57,8 +55,8 @@ class Observing:
     def canvas(self) -> Canvas:
         return object_canvas(self.pixel_scale_arcsec, self.wavelengths_nm)
 
-    def only(self, bands: list[int]) -> Observing:
-        return Observing(
+    def only(self, bands: list[int]) -> Self:
+        return type(self)(
             tuple(self.psfs[band] for band in bands),
             tuple(self.wavelengths_nm[band] for band in bands),
             self.pixel_scale_arcsec,
@@ -142,7 +140,7 @@ def observe(images: BlockImages, psfs: Psfs) -> Observing:
     spread = np.linspace(0, len(rows) - 1, min(len(rows), NOISE_STAMPS)).astype(int)
     x, y = 8.0 * columns[spread] + band.box.x0, 8.0 * rows[spread] + band.box.y0
     pixels = stamps_at(images, x=x, y=y).pixels
-    noise = measure_noise(pixels)
+    noise = background_noise(pixels)
     instrument = instrument_for(images.stamp_scale_arcsec)
     sigma = _medians(noise, otherwise=np.nan)
     wavelengths = [
@@ -174,7 +172,7 @@ def usual_depths(instrument: Instrument, bands: Sequence[str]) -> NDArray[np.flo
     return np.asarray(typical(instrument.depth_mag) - offsets)
 
 
-def measure_noise(pixels: NDArray[np.float32]) -> NDArray[np.float32]:
+def background_noise(pixels: NDArray[np.float32]) -> NDArray[np.float32]:
     return measure_background(torch.from_numpy(pixels))[1].numpy()
 
 

@@ -1,7 +1,5 @@
 """What `simulate` is asked for, and the simulator that draws it."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
 from typing import Any, Literal, Self

@@ -1,7 +1,5 @@
 """Where to inject lenses: evenly over the area that a run searched, each patch of sky once."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lensfinder.errors import InputError
-from lensfinder.execution.layout import TileLayout
 from lensfinder.storage.records import TileRecord
-from lensfinder.storage.run import Run
-from lensfinder.surveys import Block
+from lensfinder.storage.run_folder import RunFolder
+from lensfinder.surveys.images.blocks import Block
 from lensfinder.surveys.images.grids import Grid
+from lensfinder.surveys.layout import TileLayout
 from lensfinder_core.sky import lies_deeper, vectors
 
 # In a stamp's pixels. A patch is large enough to hold stars, and small enough that a lens or two
@@ -36,7 +34,7 @@ class Patch:
     y: NDArray[np.int64]
 
 
-def plan_patches(run: Run, count: int, seed: int) -> Iterator[Patch]:
+def plan_patches(run: RunFolder, count: int, seed: int) -> Iterator[Patch]:
     """Sites of which about `count` have data; exactly that many where no pixel is masked."""
     units = [
         (tile.record, unit.name, unit.receipt.area_deg2, 1 - unit.receipt.shared_area)

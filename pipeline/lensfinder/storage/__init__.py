@@ -1,1 +1,1 @@
-"""What lensfinder keeps on disk: runs, stamps, model bundles, catalogs and grades."""
+"""What lensfinder keeps on disk: runs, stamps, labelled sets, catalogs and grades."""

@@ -1,36 +1,15 @@
-"""The candidate catalog: its columns, its provenance and its place in a run."""
+"""The columns of a catalog, with their units, as Arrow, astropy and CSV."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
-
-from lensfinder.errors import redact
-from lensfinder.storage.files import checksum, to_parquet
-from lensfinder.storage.rankings import (
-    CANDIDATES,
-    KNOWN,
-    PIECES,
-    ROWS,
-    THRESHOLDS,
-    KnownFate,
-    Selection,
-    read_selection,
-)
-from lensfinder.storage.run_outputs import run_outputs
-from lensfinder.storage.verdicts import Verdicts
-
-if TYPE_CHECKING:
-    from astropy.table import Table
-
-    from lensfinder.storage.run import Run
+from astropy.table import Column, Table
 
 NAME_PREFIX = "LF J"
-COLUMNS: dict[str, tuple[str | None, str]] = {
+CATALOG_COLUMNS: dict[str, tuple[str | None, str]] = {
     "id": (None, "Identifier, from the input catalog or from the position"),
     "ra": ("deg", "Right ascension (ICRS)"),
     "dec": ("deg", "Declination (ICRS)"),
@@ -59,14 +38,6 @@ _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 _NUMBER = r"^[+-]?\d+(\.\d+)?$"
 
 
-def catalog(run: Run, rows: pa.Table, verdicts: Verdicts) -> pa.Table:
-    """The public columns of ranked `rows`. Missing is NaN or empty text."""
-    weights = pa.repeat(run.record.model.fingerprint, len(rows))
-    rows = verdicts.added_to(rows).append_column("model_fingerprint", weights)
-    rows = rows.append_column("name", iau_names(rows["ra"].to_numpy(), rows["dec"].to_numpy()))
-    return without_nulls(rows.select([name for name in COLUMNS if name in rows.column_names]))
-
-
 def without_nulls(table: pa.Table) -> pa.Table:
     columns = {}
     for name, column in zip(table.column_names, table.columns, strict=True):
@@ -93,35 +64,12 @@ def iau_names(ra: Any, dec: Any) -> pa.Array:
     return pc.binary_join_element_wise(NAME_PREFIX, *parts, "")
 
 
-def provenance(run: Run, selection: Selection) -> dict[str, Any]:
-    """What made a catalog, under keys short enough for a FITS header."""
-    ranking, model = selection.ranking, run.record.model
-    meta = {
-        "CREATOR": "lensfinder",
-        "MODEL": redact(model.manifest.name),
-        "MODELSUM": model.fingerprint,
-        "BANDS": ",".join(run.record.bands),
-        "NULL": ranking.null.label,
-        "NULLSIZE": ranking.null.size,
-        "NSCORED": ranking.scored,
-        "AREADEG2": ranking.area_deg2,
-        "VERSIONS": ", ".join(f"{name} {version}" for name, version in run.record.versions.items()),
-    }
-    all_pass = ranking.candidates or not len(selection.rows)
-    if ranking.thresholds and all_pass and "merged_into" not in selection.rows.column_names:
-        cut = ranking.thresholds[0]
-        meta |= {"FPR": cut.rate, "FPR_LOW": cut.rate_low, "FPR_HIGH": cut.rate_high}
-        meta |= {"THRESH": cut.threshold} | ({"TOP": cut.top} if cut.top else {})
-    return meta
-
-
 def to_astropy(table: pa.Table, meta: dict[str, Any] | None = None) -> Table:
     """`table` with the units and descriptions of whichever catalog columns it has."""
-    from astropy.table import Column, Table
 
     columns = []
     for name, column in zip(table.column_names, table.columns, strict=True):
-        unit, description = COLUMNS.get(name, (None, None))
+        unit, description = CATALOG_COLUMNS.get(name, (None, None))
         data = column.to_numpy()
         data = data.astype(str) if data.dtype == object else data.copy()
         columns.append(Column(data, name, unit=unit, description=description, copy=False))
@@ -143,34 +91,3 @@ def to_csv(table: pa.Table) -> bytes:
     sink.write(",".join(table.column_names).encode() + b"\n")
     pyarrow.csv.write_csv(table, sink, pyarrow.csv.WriteOptions(include_header=False))
     return bytes(sink.getvalue())
-
-
-def write_selection(
-    run: Run, selection: Selection, verdicts: Verdicts, *, overwrite: bool = False
-) -> Table:
-    """Make `selection` the run's ranking, and return its catalog."""
-    folder, ranking = run.folder, selection.ranking
-    table = catalog(run, selection.rows, verdicts.with_systems(selection.pieces))
-    outputs, files = run_outputs(folder, overwrite), {CANDIDATES: to_csv(table)}
-    outputs.check([CANDIDATES, KNOWN])
-    if ranking.known_listed:
-        fates = {key: [getattr(k, key) for k in ranking.known] for key in KnownFate.model_fields}
-        files[KNOWN] = to_csv(pa.table(fates))
-    else:
-        outputs.remove(KNOWN)
-    for name, data in files.items():
-        outputs.write(name, data)
-    for name, rows in {ROWS: selection.rows, PIECES: selection.pieces}.items():
-        files[name] = to_parquet(rows)
-        folder.write(name, files[name])
-    checksums = {name: checksum(data) for name, data in files.items()}
-    ranking = ranking.model_copy(update={"checksums": checksums})
-    folder.write(THRESHOLDS, ranking.model_dump_json(indent=1) + "\n")
-    return to_astropy(table, provenance(run, selection))
-
-
-def read_candidates(run: Run) -> Table:
-    """The catalog of the run's ranking, with today's grades."""
-    selection = read_selection(run)
-    verdicts = Verdicts.read(run).with_systems(selection.pieces)
-    return to_astropy(catalog(run, selection.rows, verdicts), provenance(run, selection))

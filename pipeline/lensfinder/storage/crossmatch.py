@@ -3,11 +3,9 @@
 A place is a row with `ra` and `dec` or, where an image has no WCS, with `tile`, `x` and `y`.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -16,11 +14,10 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.spatial import cKDTree
 
 from lensfinder.records import Record
+from lensfinder.storage.run_folder import RunFolder
+from lensfinder.storage.units import Receipt
+from lensfinder.surveys.layout import TileLayout
 from lensfinder_core.merging import ARCSEC_PER_RADIAN, TOUCHING_ARCSEC, sky_points
-
-if TYPE_CHECKING:
-    from lensfinder.storage.run import Run
-    from lensfinder.storage.units import Receipt
 
 MATCH_ARCSEC = TOUCHING_ARCSEC
 PLACE = pa.schema(dict.fromkeys(["ra", "dec", "x", "y"], pa.float64()) | {"tile": pa.string()})
@@ -60,7 +57,7 @@ def on_sky(table: pa.Table) -> Points:
 class Frames:
     """Gives each tile's pixels a plane of its own, well clear of the sky."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: RunFolder) -> None:
         self._run = run
 
     def points(self, table: pa.Table) -> Points:
@@ -78,7 +75,6 @@ class Frames:
     @cached_property
     def _tiles(self) -> pa.Table:
         """Each tile's name, and the scale of the grid that `x` and `y` count in."""
-        from lensfinder.execution.layout import TileLayout
 
         scales = {}
         for tile in self._run.tile_records():
@@ -117,7 +113,7 @@ class PlaceIndex:
         return pa.table([*rows.columns, *columns], [*rows.column_names, *_PAIR])
 
 
-def nearest(pairs: pa.Table, to: str, count: int, *, ties: str) -> pa.Table:
+def closest_pairs(pairs: pa.Table, to: str, count: int, *, ties: str) -> pa.Table:
     """The closest pair for each index in the column `to`; nulls where there is none."""
     pairs = pairs.sort_by([("separation_arcsec", "ascending"), (ties, "ascending")])
     matched, first = np.unique(pairs[to].to_numpy(), return_index=True)
@@ -126,7 +122,9 @@ def nearest(pairs: pa.Table, to: str, count: int, *, ties: str) -> pa.Table:
     return pairs.take(pa.array(rows, mask=rows < 0))
 
 
-def nearest_objects(run: Run, places: pa.Table, reach_arcsec: ArrayLike = MATCH_ARCSEC) -> pa.Table:
+def nearest_objects(
+    run: RunFolder, places: pa.Table, reach_arcsec: ArrayLike = MATCH_ARCSEC
+) -> pa.Table:
     """For each of `places`, its object's `MATCH` columns and `separation_arcsec`, or nulls.
 
     A dropped object keeps its place from its neighbours, and has no score. A column `id` only
@@ -136,10 +134,10 @@ def nearest_objects(run: Run, places: pa.Table, reach_arcsec: ArrayLike = MATCH_
     other = pa.nulls(len(pairs), pa.bool_())
     if "id" in places.column_names:
         other = pc.not_equal(pairs["id"], places["id"].cast(pa.string()).take(pairs["place"]))
-    return nearest(pairs.append_column("other", other), "place", len(places), ties="other")
+    return closest_pairs(pairs.append_column("other", other), "place", len(places), ties="other")
 
 
-def _pairs(run: Run, places: pa.Table, reach_arcsec: ArrayLike) -> Iterator[pa.Table]:
+def _pairs(run: RunFolder, places: pa.Table, reach_arcsec: ArrayLike) -> Iterator[pa.Table]:
     frames = Frames(run)
     points = frames.points(places)
     wanted = PlaceIndex(points, reach_arcsec)

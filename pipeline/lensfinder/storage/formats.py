@@ -1,7 +1,5 @@
 """A catalog as a file, in the format that its extension names."""
 
-from __future__ import annotations
-
 import io
 import re
 import tempfile
@@ -12,12 +10,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
+from astropy.io import fits
 from pyarrow import feather
 
 from lensfinder.errors import InputError, redact
-from lensfinder.storage.catalogs import COLUMNS, to_astropy, to_csv, without_nulls
-from lensfinder.storage.files import Location
-from lensfinder.storage.outputs import Outputs
+from lensfinder.io.files import Location
+from lensfinder.io.outputs import Outputs
+from lensfinder.storage.catalogs import CATALOG_COLUMNS, to_astropy, to_csv, without_nulls
 
 Meta = dict[str, Any]
 Writer = Callable[[BinaryIO, Iterable[pa.Table], Meta], object]
@@ -47,13 +46,12 @@ def _ecsv(table: pa.Table, meta: Meta) -> bytes:
 
 
 def _fits(table: pa.Table, meta: Meta) -> bytes:
-    from astropy.io import fits
 
     hdu = fits.table_to_hdu(to_astropy(_text_mapped(table, printable)))
     hdu.name = "CATALOG"
     for number, name in enumerate(table.column_names, start=1):
-        if name in COLUMNS:
-            hdu.header[f"TCOMM{number}"] = COLUMNS[name][1]
+        if name in CATALOG_COLUMNS:
+            hdu.header[f"TCOMM{number}"] = CATALOG_COLUMNS[name][1]
     hdu.header["RADESYS"] = "ICRS"
     hdu.header.update({k: printable(v) if isinstance(v, str) else v for k, v in meta.items()})
     sink = io.BytesIO()
@@ -124,7 +122,7 @@ def _parquet(file: BinaryIO, pieces: Iterable[pa.Table], meta: Meta) -> None:
 
 
 def _described(field: pa.Field) -> pa.Field:
-    unit, description = COLUMNS.get(field.name, (None, ""))
+    unit, description = CATALOG_COLUMNS.get(field.name, (None, ""))
     return field.with_metadata({"unit": unit or "", "description": description})
 
 

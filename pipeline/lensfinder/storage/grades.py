@@ -3,26 +3,24 @@
 A grade belongs to a place. Ids change with the catalog and the astrometry, and places do not.
 """
 
-from __future__ import annotations
-
 import os
 import time
 import uuid
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
+from typing import Annotated, Literal, TypeVar
 
+import pyarrow as pa
 from pydantic import Field, StringConstraints, TypeAdapter, ValidationError
 
 from lensfinder.errors import DamagedRunError
+from lensfinder.io.files import Folder, from_parquet
 from lensfinder.records import Record
-from lensfinder.storage.crossmatch import Place
-from lensfinder.storage.files import Folder
-from lensfinder.storage.grade_migration import places_of_ids
-
-if TYPE_CHECKING:
-    from lensfinder.storage.run import Run
+from lensfinder.storage.crossmatch import Place, id_positions
+from lensfinder.storage.rankings import RANKED_ROWS
+from lensfinder.storage.run_folder import RunFolder
 
 FOLDER = "grades"
 LONGEST_NAME = 200
@@ -73,7 +71,7 @@ def _add_file(run_folder: Folder, prefix: str, data: bytes) -> None:
 class GradeLog:
     """Reads a run's grades. Asked again, it fetches only the saves that are new."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: RunFolder) -> None:
         self._run, self._folder = run, run.folder / FOLDER
         self._read: dict[str, list[Grade]] = {}
         self._unsaved: dict[str, dict[str, Place]] = {}
@@ -116,7 +114,7 @@ class GradeLog:
             if name.startswith("places-") and name.endswith(".json"):
                 stored |= self._load(name, _PLACES)
         if rest := {name: ids for name, ids in saves.items() if name not in stored}:
-            found = places_of_ids(self._run, set().union(*rest.values()))
+            found = _places_of_ids(self._run, set().union(*rest.values()))
             self._unsaved |= {name: {key: found[key] for key in ids} for name, ids in rest.items()}
         return self._unsaved | stored
 
@@ -132,3 +130,36 @@ class GradeLog:
 
 def _saves(folder: Folder) -> list[str]:
     return [name for name in folder.names() if name[:20].isdigit() and name.endswith(".json")]
+
+
+def _places_of_ids(run: RunFolder, ids: set[str]) -> dict[str, Place]:
+    """For the grades that release 0.1.0 stored by id alone."""
+    found: dict[str, Place] = {}
+    for table in _tables_of_objects(run):
+        for row in table.filter(id_positions(table["id"], list(ids)).is_valid()).to_pylist():
+            found.setdefault(str(row["id"]), Place.of(row))
+        if len(found) == len(ids):
+            break
+    return {key: found.get(key) or _spelled_place(key) for key in ids}
+
+
+def _tables_of_objects(run: RunFolder) -> Iterator[pa.Table]:
+    """What graders were last shown, then the tiles' objects. The search may be unfinished."""
+    columns = ["id", *Place.model_fields]
+    with suppress(FileNotFoundError, pa.ArrowInvalid):
+        yield from_parquet(run.folder.read(RANKED_ROWS), columns)
+    tiles = {unit: tile.name for tile in run.tile_records() for unit in tile.units}
+    # Units of tiles that the latest command left out come last.
+    for name in [*tiles, *sorted({*(run.folder / "units").names()} - {*tiles})]:
+        unit = run.unit(name)
+        with suppress(DamagedRunError):
+            table = unit.read_table(unit.required_receipt(), "objects", columns)
+            tile = pa.repeat(pa.scalar(tiles.get(name), pa.string()), len(table))
+            yield table.append_column("tile", tile)
+
+
+def _spelled_place(identifier: str) -> Place:
+    """The id that release 0.1.0 gave a detection spells its position, to 0.0001 degrees."""
+    ra, dec = divmod(int(identifier), 10**7) if identifier.isdecimal() else (0, 0)
+    spelled = 0 < ra < 3_600_000 and dec <= 1_800_000
+    return Place(ra=ra / 1e4, dec=dec / 1e4 - 90) if spelled else Place()

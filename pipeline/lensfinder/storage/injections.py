@@ -1,30 +1,28 @@
 """The outcome of an injection test: a row for each simulated lens put into the run's tiles."""
 
-from __future__ import annotations
-
 import pyarrow as pa
 
 from lensfinder.errors import DamagedRunError
-from lensfinder.storage.files import fingerprint, from_parquet, to_parquet
-from lensfinder.storage.run import Run
+from lensfinder.io.files import fingerprint, from_parquet, to_parquet
+from lensfinder.storage.run_folder import RunFolder
 
 INJECTIONS = "completeness/injections.parquet"
-COLUMNS = ["theta_e_arcsec", "arc_snr", "lens_mag", "lens_flux", "score", "lost"]
+INJECTION_COLUMNS = ["theta_e_arcsec", "arc_snr", "lens_mag", "lens_flux", "score", "lost"]
 """`score` is NaN for a lens that was never scored, and `lost` names the step that lost it."""
 
 
-def _made_from(run: Run) -> bytes:
+def _made_from(run: RunFolder) -> bytes:
     return fingerprint(run.record.model.fingerprint, run.record.scoring, run.record.groups).encode()
 
 
-def _pixels(run: Run) -> bytes:
+def _pixels(run: RunFolder) -> bytes:
     """Tiles can change while their names, sizes and times stay."""
     sums = [receipt.pixel_checksum for _, _, receipt in run.finished_units()]
     return fingerprint(sums).encode() if any(sums) else b""
 
 
-def write_injections(run: Run, injections: pa.Table) -> None:
-    if missing := [name for name in COLUMNS if name not in injections.column_names]:
+def write_injections(run: RunFolder, injections: pa.Table) -> None:
+    if missing := [name for name in INJECTION_COLUMNS if name not in injections.column_names]:
         raise ValueError(f"injections lack the columns {missing}")
     stamped = injections.replace_schema_metadata(
         {"made_from": _made_from(run), "pixels": _pixels(run)}
@@ -32,7 +30,7 @@ def write_injections(run: Run, injections: pa.Table) -> None:
     run.folder.write(INJECTIONS, to_parquet(stamped))
 
 
-def read_injections(run: Run) -> pa.Table | None:
+def read_injections(run: RunFolder) -> pa.Table | None:
     """The injections, unless there are none or the model or the tiles have changed since."""
     if (data := run.folder.read_if_present(INJECTIONS)) is None:
         return None

@@ -14,16 +14,16 @@ from pydantic import BaseModel, PositiveFloat, ValidationError
 from zarr.codecs import Crc32cCodec
 
 from lensfinder.errors import InputError
-from lensfinder.storage.files import Folder, Location, fingerprint
-from lensfinder.storage.stamps import CHUNK_STAMPS
-from lensfinder.storage.zarr_stores import zarr_store
+from lensfinder.io.arrays import zarr_store
+from lensfinder.io.files import Folder, Location, fingerprint
+from lensfinder.storage.stamp_store import CHUNK_STAMPS
 from lensfinder_core import STAMP_PX
 
 if TYPE_CHECKING:
     from lensfinder_core.sim.challenge import ChallengeSimulator
     from lensfinder_core.sim.stamps import Simulator
 
-Columns = Mapping[str, NDArray[Any]]
+TruthColumns = Mapping[str, NDArray[Any]]
 NAME = "stamps.zarr"
 _FEWEST_OF_A_CLASS = 10
 _READ_STAMPS = 128
@@ -36,7 +36,7 @@ class _Attributes(BaseModel):
 
 def write_labelled(
     url: Location,
-    batches: Iterable[tuple[NDArray[np.float32], Columns]],
+    batches: Iterable[tuple[NDArray[np.float32], TruthColumns]],
     *,
     count: int,
     bands: Sequence[str],
@@ -149,7 +149,9 @@ class LabelledSet:
             )
         return lenses, others
 
-    def batches(self, rows: NDArray[np.int64]) -> Iterator[tuple[NDArray[np.float32], Columns]]:
+    def batches(
+        self, rows: NDArray[np.int64]
+    ) -> Iterator[tuple[NDArray[np.float32], TruthColumns]]:
         """The pixels and the truth of `rows`, in the set's order."""
         for part in np.split(np.sort(rows), range(_READ_STAMPS, len(rows), _READ_STAMPS)):
             yield self.read(part), {name: column[part] for name, column in self.truth.items()}

@@ -17,7 +17,7 @@ import psutil
 from pydantic import BaseModel, ValidationError
 
 from lensfinder.errors import LensfinderError
-from lensfinder.storage.files import Folder
+from lensfinder.io.files import Folder
 
 HEARTBEAT_S = 3.0
 LEASE_S = 30.0

@@ -1,12 +1,10 @@
 """A run's copy of its model, which outlasts an upgrade and a model that is trained again."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 
+from lensfinder.bundles.bundle import MANIFEST, Bundle, Part, load_bundle
 from lensfinder.errors import InputError
-from lensfinder.storage.bundles import MANIFEST, Bundle, Part, load_bundle
-from lensfinder.storage.files import Folder, checksum
+from lensfinder.io.files import Folder, checksum
 from lensfinder.storage.records import ModelRecord
 
 MODELS = "models"

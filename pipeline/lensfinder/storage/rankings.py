@@ -1,27 +1,23 @@
 """A ranking on disk: `thresholds.json`, and the candidates that it describes."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import pyarrow as pa
 from pydantic import Field, ValidationError
 
 from lensfinder.errors import InputError
+from lensfinder.io.files import checksum, fingerprint, from_parquet
 from lensfinder.records import Record
-from lensfinder.storage.files import checksum, fingerprint, from_parquet
-from lensfinder.storage.options import RankSettings
+from lensfinder.storage.records import THRESHOLDS
+from lensfinder.storage.remembered import RankSettings
+from lensfinder.storage.run_folder import RunFolder
 
-if TYPE_CHECKING:
-    from lensfinder.storage.run import Run
-
-THRESHOLDS = "thresholds.json"
 CANDIDATES = "candidates.csv"
-ROWS = "ranking/candidates.parquet"
+RANKED_ROWS = "ranking/candidates.parquet"
 PIECES = "ranking/pieces.parquet"
 PIECE = pa.schema({"id": pa.string(), "merged_into": pa.string(), "system_score": pa.float32()})
-KNOWN = "ranking/known_lenses.csv"
+KNOWN_TABLE = "ranking/known_lenses.csv"
 
 
 class NullRecord(Record):
@@ -128,7 +124,7 @@ class Ranking(Record):
             found = sum(lens.fate == "candidate" for lens in self.known)
             lines.append(
                 f"Known lenses: {len(self.known):,} of {self.known_listed:,} lie in the footprint "
-                f"and {found:,} are candidates; see {KNOWN} in the run."
+                f"and {found:,} are candidates; see {KNOWN_TABLE} in the run."
             )
         return lines + self.notes
 
@@ -143,7 +139,7 @@ class Selection:
     """The detections that were merged into a system, listed or not: see `PIECE`."""
 
 
-def scores_fingerprint(run: Run) -> str:
+def scores_fingerprint(run: RunFolder) -> str:
     """Changes whenever a search has changed the scores of `run`."""
     units = sorted(
         (name, sorted((k, e.checksum) for k, e in receipt.tables.items() if k != "radii"))
@@ -152,7 +148,7 @@ def scores_fingerprint(run: Run) -> str:
     return fingerprint(units)
 
 
-def stored_ranking(run: Run) -> Ranking | None:
+def stored_ranking(run: RunFolder) -> Ranking | None:
     """The last ranking written, even if the scores have changed since."""
     try:
         return Ranking.model_validate_json(run.folder.read(THRESHOLDS))
@@ -160,22 +156,24 @@ def stored_ranking(run: Run) -> Ranking | None:
         return None
 
 
-def current_ranking(run: Run) -> Ranking | None:
+def current_ranking(run: RunFolder) -> Ranking | None:
     ranking = stored_ranking(run)
     return ranking if ranking and ranking.scores_fingerprint == scores_fingerprint(run) else None
 
 
-def read_selection(run: Run) -> Selection:
+def read_selection(run: RunFolder) -> Selection:
     """The ranking of the run's present scores."""
     current, ranking = scores_fingerprint(run), stored_ranking(run)
     sums = ranking.checksums if ranking else {}
     # Release 0.1.0 stored no pieces.
-    files = {n: run.folder.read_if_present(n) or b"" for n in (ROWS, *sums.keys() & {PIECES})}
+    files = {
+        n: run.folder.read_if_present(n) or b"" for n in (RANKED_ROWS, *sums.keys() & {PIECES})
+    }
     if ranking is None or any(checksum(data) != sums.get(name) for name, data in files.items()):
         fault = "has no intact ranking"
     elif ranking.scores_fingerprint != current:
         fault = "has new scores since it was last ranked"
     else:
         pieces = from_parquet(files[PIECES]) if PIECES in files else PIECE.empty_table()
-        return Selection(ranking, from_parquet(files[ROWS]), pieces)
+        return Selection(ranking, from_parquet(files[RANKED_ROWS]), pieces)
     raise InputError(f"{run.folder} {fault}. Run `lensfinder rank {run.folder}` first.")

@@ -1,12 +1,19 @@
 """The JSON files that describe a run: what was asked for, and how each tile was divided."""
 
-from typing import Any, Literal
+from __future__ import annotations
 
+from typing import TYPE_CHECKING, Any, Literal
+
+from lensfinder.bundles.bundle import Manifest
 from lensfinder.records import Record
-from lensfinder.storage.bundles import Manifest
+
+if TYPE_CHECKING:
+    pass
 
 RUN_RECORD = "run.json"
 FORMAT_VERSION: Literal[1] = 1
+THRESHOLDS = "thresholds.json"
+REPORT, REPORT_NUMBERS = "report.html", "report.json"
 
 
 class ModelRecord(Record):

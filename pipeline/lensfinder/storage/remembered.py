@@ -1,22 +1,103 @@
 """The options of ranking and reporting, which a run keeps until they are changed or cleared."""
 
-from __future__ import annotations
-
 import json
 import logging
+import numbers
+import os
+import shlex
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Annotated, Any, Self, TypeVar
 
-from lensfinder.errors import DamagedRunError
-from lensfinder.storage.files import Folder
-from lensfinder.storage.options import RankSettings, Remembered
-from lensfinder.storage.rankings import THRESHOLDS
-from lensfinder.storage.records import RUN_RECORD
-from lensfinder.storage.run_outputs import FIGURES
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-Settings = TypeVar("Settings", bound=Remembered)
+from lensfinder.errors import DamagedRunError, redact
+from lensfinder.io.files import Folder, absolute
+from lensfinder.records import Options
+from lensfinder.storage.crossmatch import MATCH_ARCSEC
+from lensfinder.storage.records import REPORT_NUMBERS, RUN_RECORD, THRESHOLDS
+
+Settings = TypeVar("Settings", bound="Remembered")
+NAMED_NULLS = ("survey", "simulated")
+LARGEST_GALLERY = 1000
 
 log = logging.getLogger(__name__)
+
+
+def _split(values: Any) -> list[str]:
+    given = [values] if isinstance(values, str | numbers.Real) else values
+    return [part for value in given for part in str(value).replace(",", " ").split()]
+
+
+class Remembered(Options):
+    """Options that a run keeps. None stands for one that is not given."""
+
+    clear: Annotated[tuple[str, ...], BeforeValidator(_split)] = Field(default=(), exclude=True)
+    """The options to take back to their defaults, or "all"."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _only_those_given(cls, options: Any) -> Any:
+        return {name: value for name, value in dict(options).items() if value is not None}
+
+    @field_validator("clear")
+    @classmethod
+    def _own_names(cls, given: tuple[str, ...]) -> tuple[str, ...]:
+        names = tuple(name.strip("-").replace("-", "_").lower() for name in given)
+        allowed = [name for name in cls.model_fields if name != "clear"]
+        if not {*names} <= {*allowed, "all"}:
+            raise ValueError(f"expected all, or some of {', '.join(allowed)}")
+        return names
+
+    def replaces(self) -> set[str]:
+        """The earlier options that these put an end to."""
+        return self.model_fields_set | {*self.clear}
+
+    def stored(self) -> Self:
+        return self
+
+    def flags(self) -> str:
+        """Those that differ from the defaults, as on a command line."""
+        words = []
+        for name, value in self.model_dump(exclude_defaults=True).items():
+            text = ",".join(map(str, value)) if isinstance(value, tuple) else redact(str(value))
+            words += [f"--{name.replace('_', '-')}", text]
+        return shlex.join(words)
+
+
+class RankSettings(Remembered):
+    """What to select. Whatever is None has its default: see `lensfinder rank --help`."""
+
+    fpr: tuple[Annotated[float, Field(gt=0, lt=1)], ...] | None = None
+    null: str | None = None
+    top: int | None = Field(default=None, ge=1)
+    known: str | None = None
+    match_arcsec: float = Field(default=MATCH_ARCSEC, gt=0, le=60)
+
+    @field_validator("fpr", mode="before")
+    @classmethod
+    def _rates(cls, rates: Any) -> Any:
+        return _split(rates) or None
+
+    @field_validator("null", "known", mode="before")
+    @classmethod
+    def _path(cls, location: Any) -> Any:
+        location = getattr(getattr(location, "folder", None), "url", location)
+        return os.fspath(location) if isinstance(location, os.PathLike) else location
+
+    def replaces(self) -> set[str]:
+        """Rates and a budget both say where the list ends, so either replaces the other."""
+        ends = {"fpr", "top"} if self.fpr or self.top else set()
+        return super().replaces() | ends
+
+    def stored(self) -> Self:
+        """Files by a path that holds from any folder, and with no credentials."""
+        files = {"known": self.known} | ({} if self.null in NAMED_NULLS else {"null": self.null})
+        return self.model_copy(update={k: redact(absolute(url)) for k, url in files.items() if url})
+
+
+class ReportSettings(Remembered):
+    prevalence: float = Field(default=1e-3, gt=0, lt=1)
+    gallery: int = Field(default=24, ge=0, le=LARGEST_GALLERY)
 
 
 def recall(run: Folder, given: Settings) -> Settings:
@@ -47,7 +128,7 @@ def _stored(run: Folder, like: Remembered) -> Any:
     if (data := run.read_if_present(_name(like))) is not None:
         return json.loads(data)
     # Release 0.1.0 stored them only with the results that they gave.
-    for name in (THRESHOLDS, RUN_RECORD) if isinstance(like, RankSettings) else (FIGURES,):
+    for name in (THRESHOLDS, RUN_RECORD) if isinstance(like, RankSettings) else (REPORT_NUMBERS,):
         with suppress(FileNotFoundError, ValueError):
             record = json.loads(run.read(name))
             stored = record.get("settings", record)

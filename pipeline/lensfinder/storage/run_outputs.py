@@ -2,19 +2,18 @@
 
 from collections.abc import Iterable, Iterator
 
-from lensfinder.storage.files import Folder, Location
-from lensfinder.storage.outputs import Outputs
-from lensfinder.storage.rankings import CANDIDATES, KNOWN, THRESHOLDS, stored_ranking
-from lensfinder.storage.records import RUN_RECORD
-from lensfinder.storage.run import Run
+from lensfinder.io.files import Folder, Location
+from lensfinder.io.outputs import Outputs
+from lensfinder.storage.rankings import CANDIDATES, KNOWN_TABLE, stored_ranking
+from lensfinder.storage.records import REPORT, REPORT_NUMBERS, RUN_RECORD, THRESHOLDS
+from lensfinder.storage.run_folder import RunFolder
 
-REPORT, FIGURES = "report.html", "report.json"
 COMPLETENESS_TABLE = "completeness/completeness.csv"
 COMPLETENESS_PLOT = "completeness/completeness.png"
-REPORT_FILES = (REPORT, FIGURES, COMPLETENESS_TABLE, COMPLETENESS_PLOT)
-RESULT_FILES = (CANDIDATES, KNOWN, *REPORT_FILES)
+REPORT_FILES = (REPORT, REPORT_NUMBERS, COMPLETENESS_TABLE, COMPLETENESS_PLOT)
+RESULT_FILES = (CANDIDATES, KNOWN_TABLE, *REPORT_FILES)
 RUN_NAMES = (
-    *(CANDIDATES, THRESHOLDS, REPORT, FIGURES),
+    *(CANDIDATES, THRESHOLDS, REPORT, REPORT_NUMBERS),
     *("units/", "tiles/", "catalog/", "ranking/", "completeness/"),
 )
 """All that a search makes in a folder, but for the run's record."""
@@ -24,7 +23,7 @@ def run_outputs(folder: Folder, overwrite: bool) -> Outputs:
     """The guard of a run's folder, which need not be a run yet."""
     outputs = Outputs.into(folder.url, "run", overwrite=overwrite)
     if folder.exists(RUN_RECORD) and folder.exists(THRESHOLDS):
-        _record_unguarded_results(Run.open(folder.url), outputs)
+        _record_unguarded_results(RunFolder.open(folder.url), outputs)
     return outputs
 
 
@@ -33,12 +32,12 @@ def check_search_folder(
 ) -> None:
     """A search writes into a run, or beside files whose names it has no use for."""
     if is_run := folder.exists(RUN_RECORD):
-        Run.open(folder.url)
+        RunFolder.open(folder.url)
     names = RESULT_FILES * ranks if is_run else RUN_NAMES
     run_outputs(folder, overwrite).check(names, inputs)
 
 
-def run_inputs(run: Run) -> Iterator[str | None]:
+def run_inputs(run: RunFolder) -> Iterator[str | None]:
     """The tiles, catalogs and tables that the run was made from."""
     for tile in run.tile_records():
         yield from tile.layout["group"]["urls"] if tile.layout else tile.urls
@@ -49,7 +48,7 @@ def run_inputs(run: Run) -> Iterator[str | None]:
         yield from (ranking.settings.known, ranking.settings.null)
 
 
-def _record_unguarded_results(run: Run, outputs: Outputs) -> None:
+def _record_unguarded_results(run: RunFolder, outputs: Outputs) -> None:
     """Release 0.1.0 kept checksums of a ranking's tables alone. Its reports count as unedited."""
     if not outputs.has_record(CANDIDATES) and (ranking := stored_ranking(run)):
         outputs.check([])

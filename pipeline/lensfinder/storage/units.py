@@ -1,20 +1,16 @@
 """The folder of one unit of work, and the receipt that says what it holds."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 import pyarrow as pa
 from pydantic import ValidationError
 
 from lensfinder.errors import DamagedRunError
+from lensfinder.io.files import Folder, checksum, from_parquet, to_parquet
 from lensfinder.records import Record
-from lensfinder.storage.files import Folder, checksum, from_parquet, to_parquet
-
-if TYPE_CHECKING:
-    from lensfinder.storage.stamps import StampReader
+from lensfinder.storage.stamp_store import StampReader, shards
 
 Keep = Literal["all", "candidates"]
 TableName = Literal["objects", "coverage", "scores", "copies", "radii"]
@@ -29,7 +25,7 @@ class Counts(Record):
     dropped: dict[str, int] = {}
 
     @classmethod
-    def of(cls, objects: pa.Table) -> Counts:
+    def of(cls, objects: pa.Table) -> Self:
         reasons = objects["dropped"].drop_null().value_counts().to_pylist()
         dropped = {reason["values"]: reason["counts"] for reason in reasons}
         return cls(cut=objects["dropped"].null_count, dropped=dropped)
@@ -136,7 +132,6 @@ class UnitFolder:
         return table.filter(original)
 
     def stamps(self, receipt: Receipt) -> StampReader | None:
-        from lensfinder.storage.stamps import StampReader
 
         return (
             StampReader(self.folder / STAMPS, receipt.stamp_sizes) if receipt.stamp_sizes else None
@@ -144,7 +139,6 @@ class UnitFolder:
 
     def verify(self, receipt: Receipt) -> None:
         """Read every byte that the receipt vouches for; raise `DamagedRunError` at a wrong one."""
-        from lensfinder.storage.stamps import shards
 
         for name in receipt.tables:
             self.read_table(receipt, name, [])

@@ -1,18 +1,14 @@
 """A run's grades, matched to the objects that it has now."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple, Self
 
 import pyarrow as pa
 
 from lensfinder.storage.crossmatch import MATCH, id_positions, nearest_objects
 from lensfinder.storage.grades import LETTERS, Grade, GradeLog, Letter
-
-if TYPE_CHECKING:
-    from lensfinder.storage.run import Run
+from lensfinder.storage.run_folder import RunFolder
 
 IS_LENS = {"A": True, "B": True, "C": None, "N": False}
 # Graded places whose distances from an object differ by more than this were different objects.
@@ -27,7 +23,7 @@ class Match(NamedTuple):
     separation_arcsec: float = 0.0
 
 
-def match_grades(run: Run, grades: Sequence[Grade]) -> list[Match | None]:
+def match_grades(run: RunFolder, grades: Sequence[Grade]) -> list[Match | None]:
     places = [{"id": act.id} | dict(act.place or {}) for act in grades]
     found = nearest_objects(run, pa.Table.from_pylist(places, MATCH)).select(Match._fields)
     return [None if row["score"] is None else Match(**row) for row in found.to_pylist()]
@@ -48,12 +44,12 @@ class Verdicts:
     """Those that count for no scored object, until a search finds one at their place again."""
 
     @classmethod
-    def read(cls, run: Run) -> Verdicts:
+    def read(cls, run: RunFolder) -> Self:
         grades = GradeLog(run).standing()
         return cls.of(grades, match_grades(run, grades))
 
     @classmethod
-    def of(cls, grades: Sequence[Grade], matches: Sequence[Match | None]) -> Verdicts:
+    def of(cls, grades: Sequence[Grade], matches: Sequence[Match | None]) -> Self:
         """A grader's latest grade of an object counts, unless it was of a neighbour."""
         by_object: dict[str, dict[str, Grade]] = {}
         gaps: dict[tuple[str, str], float] = {}
@@ -68,7 +64,7 @@ class Verdicts:
                 by_object.setdefault(match.id, {})[act.grader] = act
         return cls(by_object, {m.id: m.score for m in matches if m}, [*unmatched.values()])
 
-    def with_systems(self, pieces: pa.Table) -> Verdicts:
+    def with_systems(self, pieces: pa.Table) -> Self:
         """Give each system the grades of its pieces too, since a new model may list another."""
         by_object, scores = dict(self.by_object), dict(self.scores)
         for piece in pieces.filter(id_positions(pieces["id"], [*scores]).is_valid()).to_pylist():
@@ -76,7 +72,7 @@ class Verdicts:
             by_object[system] = by_object[piece["id"]] | by_object.get(system, {})
             scores[system] = piece["system_score"]
             del scores[piece["id"]]
-        return Verdicts(by_object, scores, self.unmatched)
+        return type(self)(by_object, scores, self.unmatched)
 
     def note(self) -> str | None:
         if not self.unmatched:
@@ -107,7 +103,7 @@ class Verdicts:
         return table
 
 
-def graded_objects(run: Run) -> pa.Table:
+def graded_objects(run: RunFolder) -> pa.Table:
     """The scored objects that have a grade, with `is_lens`: true for A and B, null for C."""
     verdicts = Verdicts.read(run)
     ids = list(verdicts.by_object)

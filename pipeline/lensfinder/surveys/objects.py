@@ -8,16 +8,16 @@ import pyarrow as pa
 
 from lensfinder.errors import InputError, redact
 from lensfinder.flags import Flag
-from lensfinder.surveys.ids import pixel_ids, sky_ids
+from lensfinder.io.files import fingerprint
 from lensfinder.surveys.images.band_pixels import BandPixels, read_band
 from lensfinder.surveys.images.blocks import BlockImages, binning
 from lensfinder.surveys.images.grids import Grid
 from lensfinder.surveys.images.tiles import Box, Image
 from lensfinder.surveys.options import SurveyOptions
-from lensfinder_core.cutting import Floats, gather, nearest
+from lensfinder_core.cutting import Floats, Indices, gather, nearest
 from lensfinder_core.detection import Sources, detect, stellar_size_arcsec
 
-Columns = dict[str, Any]
+Found = dict[str, Any]
 
 NO_DATA = "no data at the position"
 _CENTRE_PX = 9
@@ -55,7 +55,7 @@ def rows_in(block: Box, grid: Grid, rows: pa.Table) -> pa.Table:
     return rows.filter(_owned(block, grid, *grid.to_pixel(ra=rows["ra"], dec=rows["dec"])))
 
 
-def _cuts(found: Columns, options: SurveyOptions) -> list[tuple[Any, str]]:
+def _cuts(found: Found, options: SurveyOptions) -> list[tuple[Any, str]]:
     """Each cut and its reason. An object whose value is unknown passes."""
     mag, size = found["mag"], found["size_arcsec"]
     cuts = [(found["star"], "star")] if options.drop_stars else []
@@ -87,7 +87,7 @@ def _sources(band: BandPixels, stamp_scale_arcsec: float, sigma: float) -> Sourc
     )
 
 
-def _detected(images: BlockImages, options: SurveyOptions) -> Columns:
+def _detected(images: BlockImages, options: SurveyOptions) -> Found:
     band, grid = images.reference, images.grid
     zero_point = _zero_point(band.image, options)
     sources = _sources(band, images.stamp_scale_arcsec, options.detection_sigma)
@@ -142,7 +142,7 @@ def _star_size(image: Image, stamp_scale_arcsec: float) -> float:
     return size
 
 
-def _listed(images: BlockImages, rows: pa.Table) -> Columns:
+def _listed(images: BlockImages, rows: pa.Table) -> Found:
     ra, dec = rows["ra"].to_numpy(), rows["dec"].to_numpy()
     x, y = images.grid.to_pixel(ra=ra, dec=dec)
     own = _owned(images.block, images.grid, x, y)
@@ -164,3 +164,15 @@ def _listed(images: BlockImages, rows: pa.Table) -> Columns:
         "no_data": np.isnan(centres).all(axis=(1, 2)) | ~images.grid.holds(x=x, y=y),
         "flags": np.zeros(len(x), np.int32),
     }  # fmt: skip
+
+
+def sky_ids(*, ra: Floats, dec: Floats, decimals: int) -> Indices:
+    """The digits of ra, then those of dec + 90. With four decimals a spreadsheet keeps them all."""
+    unit = 10**decimals
+    ids: Indices = nearest(ra * unit) % (360 * unit) * (1000 * unit) + nearest((dec + 90) * unit)
+    return ids
+
+
+def pixel_ids(tile_name: str, *, x: Indices, y: Indices, width: int) -> Indices:
+    """For an image without a WCS: the pixel's number, from a start that the name gives."""
+    return np.int64(int(fingerprint(tile_name), 16) >> 18) + y * width + x

@@ -1,18 +1,10 @@
 """Every setting that changes how pixels and objects are read."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
-from typing import Annotated, Any, Literal, TypedDict
+from typing import Annotated, Any, Literal, Self, TypedDict
 
-from pydantic import (
-    AfterValidator,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    StringConstraints,
-)
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, StringConstraints
 
 from lensfinder.records import Record
 
@@ -150,7 +142,7 @@ class SurveyOptions(Conventions):
     def cuts_on_size(self) -> bool:
         return self.min_size_arcsec is not None or self.max_size_arcsec is not None
 
-    def over(self, preset: Conventions) -> SurveyOptions:
+    def over(self, preset: Conventions) -> Self:
         """These options with their gaps filled from `preset`."""
         gaps = [name for name in Conventions.model_fields if getattr(self, name) is None]
         if self.star_column is not None and "star_values" in gaps:

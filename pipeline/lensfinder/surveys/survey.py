@@ -3,10 +3,10 @@
 from typing import Any
 
 from lensfinder.errors import InputError, redact
+from lensfinder.io.files import Location, absolute
 from lensfinder.io.globbing import Locations, as_list, files_fingerprint, list_files
 from lensfinder.io.table_files import TABLE_SUFFIX
 from lensfinder.records import Record
-from lensfinder.storage.files import Location, absolute
 from lensfinder.surveys.images.grouping import group_files, nothing_to_read
 from lensfinder.surveys.images.tiles import FileGroup, Ignored
 from lensfinder.surveys.options import SETTING_NAMES, SurveyOptions

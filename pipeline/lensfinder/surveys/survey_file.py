@@ -10,8 +10,8 @@ from typing import Any
 from pydantic import ValidationError
 
 from lensfinder.errors import InputError, redact
+from lensfinder.io.files import absolute, resolve
 from lensfinder.records import Record
-from lensfinder.storage.files import absolute, resolve
 from lensfinder.surveys.options import Conventions, SurveyOptions, Texts
 from lensfinder.surveys.presets import preset_named
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lensfinder.storage.bundles import Bundle, ScreenRecord, null_key
-from lensfinder_core.training.held_out import CLEAR_SNR, Bands, figures, is_clear
+from lensfinder.bundles.bundle import Bundle, ScreenRecord, null_key
+from lensfinder_core.training.held_out import CLEAR_SNR, Bands, held_out_metrics, is_clear
 from lensfinder_core.training.pool import Columns
 
 CARD = "README.md"
@@ -87,7 +87,7 @@ def _score_table(bundle: Bundle) -> list[str]:
         null, lenses = arrays[key], arrays[lens_key(bands)]
         for label, scores in (("all", lenses), ("clear", lenses[arrays["lens/clear"]])):
             if len(scores):
-                found = figures(scores, null)
+                found = held_out_metrics(scores, null)
                 names = list(found)
                 cells = [", ".join(bands), f"{len(scores):,} {label}", f"{len(null):,}"]
                 rows.append([*cells, *map(str, found.values())])

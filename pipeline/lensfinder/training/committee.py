@@ -14,7 +14,7 @@ from torch import nn
 from lensfinder.errors import InputError, LensfinderError
 from lensfinder.execution.clusters import open_runner
 from lensfinder.execution.runners import InlineRunner
-from lensfinder.training.curves import REPORT_EVERY_S, describe, read_curve
+from lensfinder.training.curves import REPORT_EVERY_S, describe_curve, read_curve
 from lensfinder.training.member import TrainingJob
 from lensfinder.training.settings import TrainSettings
 from lensfinder_core import STAMP_PX
@@ -74,7 +74,7 @@ def _watching(job: TrainingJob, steps: int) -> Iterator[None]:
                 with suppress(OSError, LensfinderError):
                     if len(points := read_curve(job.work, member)) > count:
                         seen[member] = len(points)
-                        log.info("Member %d: %s.", member + 1, describe(points, steps))
+                        log.info("Member %d: %s.", member + 1, describe_curve(points, steps))
 
     thread = threading.Thread(target=watch)
     thread.start()

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
+from lensfinder.io.files import Folder
 from lensfinder.storage.catalogs import to_csv, without_nulls
-from lensfinder.storage.files import Folder
 
 TABLE, PLOT = "curves.csv", "curves.png"
 REPORT_EVERY_S = 30.0
@@ -68,10 +68,12 @@ class Curve:
         self._reported = time.monotonic()
         each_s = (self._reported - self._started) / max(self._done - self._first - 1, 1)
         left_min = (self._steps - self._done) * each_s / 60
-        log.info("%s%s, %.0f min left.", self._title, describe(self.points, self._steps), left_min)
+        log.info(
+            "%s%s, %.0f min left.", self._title, describe_curve(self.points, self._steps), left_min
+        )
 
 
-def describe(points: Sequence[Point], steps: int) -> str:
+def describe_curve(points: Sequence[Point], steps: int) -> str:
     loss, last = statistics.fmean(point.loss for point in points[-10:]), points[-1]
     checked = "" if last.validation_auc is None else f", validation AUC {last.validation_auc:.3f}"
     return f"Step {last.step} of {steps}, loss {loss:.3f}{checked}"

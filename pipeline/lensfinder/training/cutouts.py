@@ -10,15 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lensfinder.errors import InputError, redact
-from lensfinder.execution.layout import measure_noise
+from lensfinder.io.files import Folder, Location, absolute, fingerprint
 from lensfinder.io.globbing import Locations, as_list, base_name, files_fingerprint, list_files
-from lensfinder.storage.files import Folder, Location, absolute, fingerprint
-from lensfinder.storage.labelled import Columns, LabelledSet, pixel_scale_range, write_labelled
+from lensfinder.storage.labelled import LabelledSet, TruthColumns, pixel_scale_range, write_labelled
 from lensfinder.surveys.cutouts.files import CutoutFile, find_cutouts
 from lensfinder.surveys.cutouts.labels import Labels, read_labels
 from lensfinder.surveys.cutouts.reading import read_cutouts
 from lensfinder.surveys.cutouts.stacks import open_stack
 from lensfinder.surveys.images.bands import family
+from lensfinder.surveys.measuring import measure_noise
 
 LABEL_FILES = ("labels.csv", "classifications.csv")
 
@@ -86,7 +86,7 @@ class LabelledCutouts:
 
     def _batches(
         self, bands: list[str], scale: float
-    ) -> Iterator[tuple[NDArray[np.float32], Columns]]:
+    ) -> Iterator[tuple[NDArray[np.float32], TruthColumns]]:
         done = 0
         for batch in read_cutouts(
             self.files,

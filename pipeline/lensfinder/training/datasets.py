@@ -11,11 +11,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from lensfinder.storage.labelled import (
-    LabelledSet,
-    pixel_scale_range,
-)
-from lensfinder.storage.stamps import CHUNK_STAMPS
+from lensfinder.storage.labelled import LabelledSet, pixel_scale_range
+from lensfinder.storage.stamp_store import CHUNK_STAMPS
 from lensfinder_core.sim.instruments import INSTRUMENTS
 from lensfinder_core.sim.populations import Population
 from lensfinder_core.sim.stamps import Simulator

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from lensfinder.architectures import OWN
+from lensfinder.bundles.architectures import OWN
+from lensfinder.bundles.bundle import Bundle, Network
 from lensfinder.errors import InputError
-from lensfinder.storage.bundles import Bundle, Network
 from lensfinder_core.schemes import channels_of, scheme_name
 from lensfinder_core.training.recipes import Recipe
 

@@ -11,10 +11,8 @@ import psutil
 import torch
 from torch import nn
 
-from lensfinder import architectures
-from lensfinder.errors import InputError
-from lensfinder.execution.clusters import resolve_device
-from lensfinder.storage.bundles import (
+from lensfinder.bundles import architectures
+from lensfinder.bundles.bundle import (
     Bundle,
     Manifest,
     Network,
@@ -23,8 +21,10 @@ from lensfinder.storage.bundles import (
     null_key,
     save_bundle,
 )
-from lensfinder.storage.files import Folder, fingerprint
-from lensfinder.storage.outputs import Outputs
+from lensfinder.errors import InputError
+from lensfinder.execution.clusters import resolve_device
+from lensfinder.io.files import Folder, fingerprint
+from lensfinder.io.outputs import Outputs
 from lensfinder.training import cards, curves, model_folder, pending_sets, regressors
 from lensfinder.training.committee import train_members
 from lensfinder.training.datasets import Dataset, SimulatedStamps, StoredStamps
@@ -44,7 +44,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-def train_model(outputs: Outputs, settings: TrainSettings, client: Client | None) -> None:
+def train_bundle(outputs: Outputs, settings: TrainSettings, client: Client | None) -> None:
     # A worker may have the GPU that this process lacks.
     elsewhere = (client or settings.scheduler) and settings.device != "cpu"
     device = resolve_device("auto" if elsewhere else settings.device)
@@ -105,10 +105,10 @@ def _stamps(
         about = {"source": "simulator", "instrument": asdict(INSTRUMENTS[name])}
         return about, lambda _: SimulatedStamps(name, recipe)
     if name:
-        pending = pending_sets.simulated(name, recipe.stamps + recipe.held_out, recipe.seed)
+        pending = pending_sets.from_simulator(name, recipe.stamps + recipe.held_out, recipe.seed)
     else:
         data = str(settings.data)
-        pending = pending_sets.given(
+        pending = pending_sets.from_files(
             data, settings.labels, survey=settings.survey, **settings.reading
         )
 

@@ -9,12 +9,12 @@ from safetensors import SafetensorError
 from torch import Tensor, nn
 from torch.nn import functional
 
-from lensfinder import architectures
+from lensfinder.bundles import architectures
+from lensfinder.bundles.bundle import load_bundle
 from lensfinder.errors import InputError, LensfinderError
 from lensfinder.execution.clusters import Device, resolve_device
 from lensfinder.execution.runners import stop_if_cancelled
-from lensfinder.storage.bundles import load_bundle
-from lensfinder.storage.files import Folder
+from lensfinder.io.files import Folder
 from lensfinder.training.curves import Curve
 from lensfinder.training.datasets import Dataset
 from lensfinder.training.designs import Design
@@ -95,7 +95,7 @@ class TrainingJob:
                 return networks[member % len(networks)]
             seed_globally(recipe.seed, member, 0)
             spec = self.design.members[member % self.shared]
-            network = architectures.build(spec.architecture, spec.options)
+            network = architectures.build_network(spec.architecture, spec.options)
         if isinstance(network, Published) and recipe.name != "paper":
             # Random first logits would take a short schedule a third of its steps to unlearn.
             nn.init.zeros_(network.layers[-1].get_parameter("weight"))

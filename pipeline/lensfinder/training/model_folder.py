@@ -4,10 +4,10 @@ import logging
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
+from lensfinder.bundles.bundle import MANIFEST, Bundle, load_bundle
 from lensfinder.errors import InputError
-from lensfinder.storage.bundles import MANIFEST, Bundle, load_bundle
-from lensfinder.storage.files import Folder, Location
-from lensfinder.storage.outputs import Outputs
+from lensfinder.io.files import Folder, Location
+from lensfinder.io.outputs import Outputs
 from lensfinder.training import cards, curves
 
 _WORK, _MARK = "unfinished", "fingerprint.txt"

@@ -7,8 +7,8 @@ from functools import partial
 from typing import Any
 
 from lensfinder.errors import InputError, redact
+from lensfinder.io.files import Folder, Location
 from lensfinder.simulation.settings import band_list
-from lensfinder.storage.files import Folder, Location
 from lensfinder.storage.labelled import NAME, LabelledSet, is_whole, write_simulated
 from lensfinder.training.cutouts import LabelledCutouts, label_file
 from lensfinder_core.sim.challenge import ChallengeSimulator
@@ -30,7 +30,7 @@ class PendingSet:
     open: Callable[[Folder], LabelledSet]
 
 
-def simulated(name: str, count: int, seed: int) -> PendingSet:
+def from_simulator(name: str, count: int, seed: int) -> PendingSet:
     simulator: ChallengeSimulator | Simulator
     if name in PRESETS:
         simulator = ChallengeSimulator(PRESETS[name], seed)
@@ -45,7 +45,7 @@ def simulated(name: str, count: int, seed: int) -> PendingSet:
     return PendingSet(about, partial(_written_once, write))
 
 
-def given(data: Location, labels: Location | None = None, **reading: Any) -> PendingSet:
+def from_files(data: Location, labels: Location | None = None, **reading: Any) -> PendingSet:
     """A labelled set, or cutouts with a table of labels. `reading` is as for `find_cutouts`."""
     if labels or label_file(data):
         cutouts = LabelledCutouts.find(data, labels, **reading)

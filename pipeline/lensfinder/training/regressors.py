@@ -9,15 +9,15 @@ from numpy.typing import NDArray
 from pydantic import TypeAdapter
 from torch import Tensor
 
+from lensfinder.bundles.bundle import Bundle, Network, save_bundle
 from lensfinder.errors import InputError
-from lensfinder.storage.bundles import Bundle, Network, save_bundle
-from lensfinder.storage.files import Location
+from lensfinder.io.files import Location
 from lensfinder_core.radii import RadiusEstimator, recipe
 from lensfinder_core.radii.adaptation import FEWEST_RINGS, SCHEDULE, Adaptation, adapt_radii
 from lensfinder_core.radii.examples import example_features, radius_examples
+from lensfinder_core.radii.prediction import stamp_features
 from lensfinder_core.radii.recipe import RadiusRecipe
-from lensfinder_core.radii.stamps import stamp_features
-from lensfinder_core.radii.training import Labelled
+from lensfinder_core.radii.training import LabelledFeatures
 from lensfinder_core.sim.instruments import Instrument
 
 SHIPPED_RECIPES = {
@@ -56,7 +56,9 @@ def store_regressors(
     *,
     out: Location | None = None,
 ) -> Bundle:
-    spec = Network(architecture=recipe.ARCHITECTURE, options=recipe.network_options(instrument))
+    spec = Network(
+        architecture=recipe.RADIUS_ARCHITECTURE, options=recipe.network_options(instrument)
+    )
     made_by = {"regressors": {**asdict(plan), "instrument": asdict(instrument)}}
     update = {
         "regressors": (spec,) * len(estimator.networks),
@@ -106,12 +108,14 @@ def adapt_regressors(
     source = lenses_in_the_bands_of(candidates, instrument, simulations, stream)
     known = None
     if painted is not None and len(painted[0]):
-        known = Labelled(stamp_features(network, painted[0]), torch.tensor(painted[1]).float())
+        known = LabelledFeatures(
+            stamp_features(network, painted[0]), torch.tensor(painted[1]).float()
+        )
     return adapt_radii(
         estimator,
         stamp_features(network, candidates, torch.float16),
         example_features(network, source, simulations),
-        recipe.simulate(network, instrument, simulations, stream + 2),
+        recipe.simulated_features(network, instrument, simulations, stream + 2),
         painted=known,
         schedule=replace(SCHEDULE, steps=steps, seed=seed),
     )

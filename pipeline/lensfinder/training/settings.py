@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from lensfinder.architectures import OWN
+from lensfinder.bundles.architectures import OWN
 from lensfinder.records import Options
 from lensfinder.training.designs import PUBLISHED, SMALL, preprocessing_of
 from lensfinder_core.sim.instruments import INSTRUMENTS

@@ -8,11 +8,11 @@ from scipy.spatial import KDTree
 
 import lensfinder
 from lensfinder import InputError
-from lensfinder.adaptation import trial, tuning
+from lensfinder.adaptation import tuning, validation
 from lensfinder.adaptation.regions import divide
+from lensfinder.bundles.bundle import load_bundle
 from lensfinder.cli import main
 from lensfinder.flags import Flag
-from lensfinder.storage.bundles import load_bundle
 from lensfinder.storage.grades import Grade, record_grades
 from lensfinder.storage.rankings import stored_ranking
 from lensfinder_core.sky import ARCSEC, positions
@@ -99,8 +99,8 @@ def test_grades_and_known_lenses_decide_what_counts_as_a_non_lens(sky, run, tmp_
     table = lensfinder.adapt(run, tmp_path / "model", **QUICK)
     examples = load_bundle(tmp_path / "model").manifest.recipe["adaptation"]["examples"]
     assert (examples["graded lenses"], examples["graded non-lenses"]) == (1, 1)
-    assert table["count"][table["lenses"] == trial.GRADED].tolist() == [1]
-    assert table["count"][table["lenses"] == trial.KNOWN].tolist() == [1]
+    assert table["count"][table["lenses"] == validation.GRADED].tolist() == [1]
+    assert table["count"][table["lenses"] == validation.KNOWN].tolist() == [1]
 
 
 @pytest.mark.parametrize(
@@ -110,8 +110,10 @@ def test_only_a_heavy_loss_of_graded_lenses_makes_a_model_worse(count, lost, exp
     null = np.random.default_rng(0).normal(size=(400, 2)).astype(np.float32)
     scores = np.full((count, 2), 9, np.float32)
     scores[:lost, 1] = -9
-    rows = trial.compare(null, {trial.GRADED: trial.Lenses(scores, np.arange(count))}, seed=0)
-    assert (trial.verdict(rows) == "worse") == expected
+    rows = validation.compare(
+        null, {validation.GRADED: validation.ScoredLenses(scores, np.arange(count))}, seed=0
+    )
+    assert (validation.verdict(rows) == "worse") == expected
 
 
 def test_a_model_for_new_bands_searches_them_and_keeps_its_radii(sky, tmp_path, monkeypatch):
@@ -155,13 +157,13 @@ def test_the_verdict_follows_separation_and_not_the_scale_of_scores(
         return np.column_stack([before, 3 * (before + gain) + 7]).astype(np.float32)
 
     lenses = {
-        name: trial.Lenses(pairs(500, 2.5, gain), np.arange(500) // 5)
-        for name, gain in ((trial.PAINTED, painted_gain), (trial.WHOLE, whole_gain))
+        name: validation.ScoredLenses(pairs(500, 2.5, gain), np.arange(500) // 5)
+        for name, gain in ((validation.PAINTED, painted_gain), (validation.WHOLE, whole_gain))
     }
-    rows = trial.compare(pairs(3000, 0, 0), lenses, seed=0)
+    rows = validation.compare(pairs(3000, 0, 0), lenses, seed=0)
     assert [row["rate"] for row in rows] == [1e-2, 1e-3] * 2
     assert rows[0]["missed_before"] == pytest.approx(0.43, abs=0.08)
-    assert trial.verdict(rows) == expected
+    assert validation.verdict(rows) == expected
 
 
 def test_what_cannot_be_adapted_is_refused_and_nothing_is_written(run, tmp_path):

@@ -13,13 +13,14 @@ import pytest
 import torch
 from distributed import Client, LocalCluster, Security, get_worker
 
+from lensfinder.bundles import scorer
 from lensfinder.errors import InputError, LensfinderError, TransientError
-from lensfinder.execution import local_cluster, models
+from lensfinder.execution import local_cluster
 from lensfinder.execution.clusters import open_runner
 from lensfinder.execution.runners import stop_if_cancelled
-from lensfinder.execution.settings import SearchSettings
-from lensfinder.execution.stages import open_search
-from lensfinder.storage.options import RankSettings
+from lensfinder.searching.driver import open_search
+from lensfinder.searching.settings import SearchSettings
+from lensfinder.storage.remembered import RankSettings
 from tests import disturbances
 from tests.services import (
     HOST,
@@ -77,17 +78,17 @@ def client(tmp_path_factory):
 
 
 def test_separate_processes_and_a_run_on_s3_give_the_local_catalog(client, survey, monkeypatch):
-    monkeypatch.setattr("lensfinder.execution.planning.TASK_UNITS", 1)
+    monkeypatch.setattr("lensfinder.searching.planning.TASK_UNITS", 1)
     survey.search("s3://survey/on-a-cluster", scheduler=client.scheduler.address, device="cpu")
     survey.assert_matches("s3://survey/on-a-cluster")
 
 
 def test_cpu_workers_cut_for_gpu_workers_on_the_callers_client(client, survey, tmp_path):
     def loads():
-        return get_worker().name, models._committee.cache_info().misses
+        return get_worker().name, scorer._committee.cache_info().misses
 
     def forget():
-        models._committee.cache_clear()
+        scorer._committee.cache_clear()
 
     client.run(forget)
     survey.search(tmp_path / "run", client=client)

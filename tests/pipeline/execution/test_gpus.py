@@ -8,10 +8,10 @@ import psutil
 import pytest
 import torch
 
+from lensfinder.bundles.bundle import load_bundle
+from lensfinder.bundles.scorer import Scorer
 from lensfinder.errors import InputError
 from lensfinder.execution.clusters import open_runner
-from lensfinder.execution.models import Model
-from lensfinder.storage.bundles import load_bundle
 from lensfinder_core.committee import Committee
 from lensfinder_core.preprocessing.square import foveated
 from tests import disturbances
@@ -82,7 +82,7 @@ def test_a_gpu_gives_the_scores_of_a_cpu(survey, tmp_path, workers):
 
 @pytest.mark.gpu
 def test_auto_puts_the_committee_of_each_worker_on_a_gpu(survey):
-    model = Model.of(str(survey.model))
+    model = Scorer.of(str(survey.model))
     with open_runner() as runner:
         devices = runner.client.run(lambda: model.committee().device.type)
     assert set(devices.values()) == {"cuda"}

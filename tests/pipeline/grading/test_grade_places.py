@@ -17,7 +17,7 @@ def galaxies(tmp_path):
 
 @pytest.fixture
 def search(tmp_path, galaxies, monkeypatch):
-    monkeypatch.setattr("lensfinder.execution.stages.Search.report", lambda self: None)
+    monkeypatch.setattr("lensfinder.searching.driver.Search.report", lambda self: None)
     model = untrained_model(tmp_path / "model")
 
     def again(listed=None, **options):

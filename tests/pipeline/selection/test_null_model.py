@@ -7,7 +7,7 @@ import pytest
 from astropy.table import Table
 
 import lensfinder
-from lensfinder.storage.bundles import load_bundle, save_bundle
+from lensfinder.bundles.bundle import load_bundle, save_bundle
 from tests.scored_runs import make_run, objects
 from tests.searching import untrained_model, write_tiles
 

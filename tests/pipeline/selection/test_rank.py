@@ -8,7 +8,7 @@ from lensfinder.errors import DamagedRunError, InputError
 from lensfinder.flags import Flag
 from lensfinder.operations.export import export
 from lensfinder.operations.rank import rank
-from lensfinder.selection import census
+from lensfinder.selection import score_spool
 from lensfinder.storage.grades import Grade, record_grades
 from lensfinder.storage.rankings import stored_ranking
 from tests.scored_runs import FIRST_ID, make_run, objects
@@ -24,7 +24,7 @@ def ringed(count=1000, **columns):
 
 
 def test_default_rates_go_as_far_as_the_survey_supports(tmp_path, monkeypatch):
-    monkeypatch.setattr(census, "CHUNK_BYTES", 4096)
+    monkeypatch.setattr(score_spool, "CHUNK_BYTES", 4096)
     tiles = [objects(2000, tile=tile) for tile in range(3)]
     run = make_run(tmp_path / "run", tiles)
     candidates = rank(run)

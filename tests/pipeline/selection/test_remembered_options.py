@@ -71,7 +71,7 @@ def test_a_report_keeps_its_options_through_a_ranking(run):
 
 
 def test_a_resumed_search_keeps_the_options_of_an_unfinished_one_and_of_rank(tmp_path, monkeypatch):
-    monkeypatch.setattr("lensfinder.execution.stages.Search.report", lambda self: None)
+    monkeypatch.setattr("lensfinder.searching.driver.Search.report", lambda self: None)
     galaxies = write_tiles(tmp_path / "tiles", columns=[(0, 300)], width=300, height=300)
     galaxies[:4].write(known := tmp_path / "known.csv")
     where, model = (tmp_path / "tiles", tmp_path / "run"), untrained_model(tmp_path / "model")

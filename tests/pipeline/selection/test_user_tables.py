@@ -8,8 +8,8 @@ from lensfinder.operations.export import export
 from lensfinder.operations.grade import grade
 from lensfinder.operations.rank import rank
 from lensfinder.selection.nulls import check_inputs
-from lensfinder.storage.options import RankSettings
 from lensfinder.storage.rankings import stored_ranking
+from lensfinder.storage.remembered import RankSettings
 from tests.scored_runs import FIRST_ID, make_run, objects
 
 TILE = objects(1003, dropped=[None, None, "masked"] + [None] * 1000)

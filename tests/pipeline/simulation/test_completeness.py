@@ -31,8 +31,8 @@ def run(sky, tmp_path_factory):
 def no_reports(monkeypatch):
     """Drawing them takes longer than all else here."""
     for verb in ("report", "completeness"):
-        monkeypatch.setattr(f"lensfinder.operations.{verb}.report", lambda *_, **__: None)
-    monkeypatch.setattr("lensfinder.reports.plots.completeness_plot", lambda rows: b"")
+        monkeypatch.setattr(f"lensfinder.operations.{verb}.write_report", lambda *_, **__: None)
+    monkeypatch.setattr("lensfinder.reports.completeness.completeness_plot", lambda rows: b"")
 
 
 def injected(run, **options):

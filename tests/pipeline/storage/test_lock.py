@@ -5,17 +5,17 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from lensfinder.errors import LensfinderError
-from lensfinder.execution.settings import SearchSettings
-from lensfinder.execution.stages import open_search
+from lensfinder.io.files import Folder
+from lensfinder.searching.driver import open_search
+from lensfinder.searching.settings import SearchSettings
 from lensfinder.storage import lock
-from lensfinder.storage.files import Folder
-from lensfinder.storage.options import RankSettings
+from lensfinder.storage.remembered import RankSettings
 from tests import disturbances
 from tests.services import PATIENCE_S, started, wait_until
 
 HOLD = """
 import sys, time
-from lensfinder.storage.files import Folder
+from lensfinder.io.files import Folder
 from lensfinder.storage.lock import locked
 with locked(Folder(sys.argv[1])):
     print("holding", flush=True)

@@ -3,14 +3,13 @@ import shutil
 import pytest
 
 import lensfinder
-from lensfinder.storage import bundles
 from tests.searching import scores_by_id, untrained_model, write_tiles, written_at
 
 
 @pytest.fixture
 def search(tmp_path, monkeypatch):
-    monkeypatch.setattr("lensfinder.execution.stages.Search.report", lambda self: None)
-    monkeypatch.setattr(bundles, "shipped_folder", lambda name: tmp_path / name)
+    monkeypatch.setattr("lensfinder.searching.driver.Search.report", lambda self: None)
+    monkeypatch.setattr("lensfinder.bundles.bundle.shipped_folder", lambda name: tmp_path / name)
     untrained_model(tmp_path / "ground")
     write_tiles(tmp_path / "tiles", columns=[(0, 200)], width=400, height=200)
     return lambda out="run", **options: lensfinder.search(

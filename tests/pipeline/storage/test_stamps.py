@@ -5,14 +5,15 @@ import numpy as np
 import pytest
 import zarr
 
-from lensfinder.storage.files import Folder
-from lensfinder.storage.stamps import StampReader, Stamps, StampWriter, shards
+from lensfinder.io.files import Folder
+from lensfinder.storage.stamp_store import StampReader, StampWriter, shards
+from lensfinder.surveys.measuring import SurveyStamps
 
 
 def written(path, count, bands):
     pixels = np.random.default_rng(0).random((count, bands, 101, 101), np.float32)
     pixels[-1, 0, :40] = np.nan
-    stamps = Stamps(pixels, np.ones((count, bands), np.float32), np.zeros((count, 8)))
+    stamps = SurveyStamps(pixels, np.ones((count, bands), np.float32), np.zeros((count, 8)))
     writer = StampWriter(Folder(path), np.arange(count), "ugri"[:bands])
     for rows in shards(np.arange(count)):
         writer.append(stamps[rows])

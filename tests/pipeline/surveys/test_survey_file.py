@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from lensfinder.errors import InputError
-from lensfinder.surveys import load_survey
 from lensfinder.surveys.presets import presets
+from lensfinder.surveys.survey import load_survey
 from lensfinder.surveys.survey_file import InputPaths, survey_file_text
 from tests.fits_files import SHAPE, only_tile, write_image
 

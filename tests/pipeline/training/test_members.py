@@ -8,10 +8,10 @@ from distributed import Client
 from torch import nn
 
 import lensfinder
-from lensfinder import architectures
+from lensfinder.bundles import architectures
+from lensfinder.bundles.bundle import load_bundle
 from lensfinder.errors import InputError
-from lensfinder.storage.bundles import load_bundle
-from lensfinder.storage.files import Folder
+from lensfinder.io.files import Folder
 from lensfinder.storage.labelled import LabelledSet, write_labelled
 from lensfinder.training import curves, pending_sets
 from lensfinder_core.training.trainer import Trainer
@@ -144,7 +144,7 @@ def test_the_challenges_layout_becomes_a_set_in_its_band_order(stamps, tmp_path)
         for i in range(2):
             fits.writeto(folder / f"imageSDSS_{band}-10000{i}.fits", pixels[i, plane])
     (tmp_path / "data" / "classifications.csv").write_text("ID,is_lens\n100001,1\n100000,0\n7,1\n")
-    labelled = pending_sets.given(tmp_path / "data", pixel_scale=0.2).open(
+    labelled = pending_sets.from_files(tmp_path / "data", pixel_scale=0.2).open(
         Folder(tmp_path / "work")
     )
     assert (labelled.bands, list(labelled.truth["is_lens"])) == (tuple("rigu"), [False, True])
@@ -155,7 +155,7 @@ def test_the_challenges_layout_becomes_a_set_in_its_band_order(stamps, tmp_path)
 
 def test_real_challenge_stamps_keep_their_pixels_and_scale(real_data, tmp_path):
     folder = real_data / "bologna" / "ground_based"
-    labelled = pending_sets.given(folder).open(Folder(tmp_path))
+    labelled = pending_sets.from_files(folder).open(Folder(tmp_path))
     assert (len(labelled), labelled.pixel_scale_arcsec) == (6, 0.2)
     theirs = fits.getdata(folder / "Band1" / "imageSDSS_R-100023.fits")
     ours = labelled.read(np.array([5]))[0, 0]
@@ -184,7 +184,7 @@ def test_cutouts_with_other_pixels_are_other_data(stamps, tmp_path, name):
             np.save(tmp_path / name, pixels)
         elif pixels is not None:
             zarr.create_array(tmp_path / name, data=pixels, overwrite=True)
-        given = pending_sets.given(
+        given = pending_sets.from_files(
             tmp_path / name, tmp_path / "truth.csv", bands="g,r", pixel_scale=0.2
         )
         marks.append(given.about)

@@ -23,7 +23,7 @@ from lensfinder_core.sky import separation_deg
 OUTSIDE, NO_POSITION = "outside the tiles", "no position"
 DUPLICATE, NOT_PRIMARY = "duplicate id", "not primary"
 
-Footprint = list[tuple[Grid, float]]
+TileGrids = list[tuple[Grid, float]]
 """The distinct grids of a tile, each with the radius in degrees that holds it."""
 
 _BATCH_ROWS = 1_000_000
@@ -51,10 +51,10 @@ class CatalogBatch:
         self._ra, self._dec = (rows[name].to_numpy()[self._order] for name in ("ra", "dec"))
         self._taken = np.zeros(len(rows), np.bool_)
 
-    def rows_on(self, footprint: Footprint) -> pa.Table | None:
+    def rows_on(self, tile_grids: TileGrids) -> pa.Table | None:
         """Narrow down by declination, then by a circle, and let the WCS have the last word."""
         ra, dec, found = self._ra, self._dec, []
-        for grid, radius in footprint:
+        for grid, radius in tile_grids:
             centre_ra, centre_dec = grid.centre
             low, high = np.searchsorted(dec, [centre_dec - radius, centre_dec + radius])
             narrowest = np.cos(np.radians(min(abs(centre_dec) + radius, 90)))
@@ -84,7 +84,7 @@ def read_catalog(survey: Survey, preset: str) -> Iterator[CatalogBatch]:
     return map(CatalogBatch, _regrouped(_rows(files, _settle_ids(files))))
 
 
-def footprint(tile: Tile) -> Footprint:
+def tile_grids(tile: Tile) -> TileGrids:
     if not tile.corners:
         raise InputError(
             f"{redact(tile.images[0].plane.url)}: the image has no WCS, so a catalog's "
@@ -99,7 +99,7 @@ def match_catalog(survey: Survey, tiles: Sequence[Tile]) -> Iterator[tuple[str |
     A row in two tiles goes to both. Every other row comes once with None for the tile and its
     reason in `dropped`.
     """
-    footprints = {tile.name: footprint(tile) for tile in tiles}
+    footprints = {tile.name: tile_grids(tile) for tile in tiles}
     for batch in read_catalog(survey, tiles[0].survey if tiles else GENERIC):
         for name, outline in footprints.items():
             if rows := batch.rows_on(outline):

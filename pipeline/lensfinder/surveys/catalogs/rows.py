@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from lensfinder.io import columns
 from lensfinder.io.table_files import open_table
 from lensfinder.io.tables import as_positions, column_in
-from lensfinder.surveys.ids import sky_ids
+from lensfinder.surveys.objects import sky_ids
 from lensfinder.surveys.options import SurveyOptions
 from lensfinder.surveys.presets import SurveyPreset, presets
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from lensfinder.errors import InputError, redact
 from lensfinder.io.columns import FILE_NAMES, ID_NAMES, LABEL_NAMES, as_floats, as_labels
+from lensfinder.io.files import Location
 from lensfinder.io.globbing import base_name
 from lensfinder.io.tables import read_column, read_table, texts
-from lensfinder.storage.files import Location
 from lensfinder_core.cutting import Floats
 
 _RADIUS_NAMES = ("theta_e_arcsec", "theta_e", "einstein_radius")

@@ -12,9 +12,8 @@ from lensfinder.flags import Flag
 from lensfinder.surveys.cutouts.files import CutoutFile
 from lensfinder.surveys.cutouts.stacks import Stack, open_stack
 from lensfinder.surveys.images.band_choice import BandChoice, choose_bands
-from lensfinder.surveys.images.band_pixels import read_band
+from lensfinder.surveys.images.band_pixels import blank_fill_values, blank_zeros, read_band
 from lensfinder.surveys.images.cutting import CutStamps, cut_at, cut_middles
-from lensfinder.surveys.images.fill_values import blank_fill_values, blank_zeros
 from lensfinder.surveys.images.tiles import Box
 from lensfinder.surveys.options import SurveyOptions
 from lensfinder_core import STAMP_PX

@@ -13,7 +13,7 @@ from lensfinder.io.columns import ID_NAMES
 from lensfinder.surveys.options import SurveyOptions
 from lensfinder_core.cutting import Pixels
 
-MAX_SIDE_PX = 4096
+MAX_CUTOUT_PX = 4096
 _MAX_BANDS = 12
 _PIXEL_NAMES = ("pixels", "images", "image", "stamps", "cutouts", "data", "x")
 
@@ -70,9 +70,9 @@ def open_stack(url: str, options: SurveyOptions) -> Iterator[Stack]:
         bands = options.bands or band_labels(attributes)
         lower = {key.lower(): member for key, member in members.items()}
         stack = Stack(url, pixels, lower, attributes, _axes(url, pixels.shape, len(bands)))
-        if max(stack.length("y"), stack.length("x")) > MAX_SIDE_PX:
+        if max(stack.length("y"), stack.length("x")) > MAX_CUTOUT_PX:
             raise InputError(
-                f"{redact(url)}: cutouts may be at most {MAX_SIDE_PX} pixels wide. Save a whole "
+                f"{redact(url)}: cutouts may be at most {MAX_CUTOUT_PX} pixels wide. Save a whole "
                 "image as FITS and use `lensfinder search`."
             )
         yield stack

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from lensfinder.storage.files import fingerprint
+from lensfinder.io.files import fingerprint
 from lensfinder.surveys.images.band_choice import BandChoice
 from lensfinder.surveys.images.band_pixels import BandPixels, read_band
 from lensfinder.surveys.images.grids import Grid
@@ -109,7 +109,7 @@ def read_block(
     reference = tile.image(choice.reference)
     grid, bin_px = reference.grid, binning(reference.grid, pixel_scale_arcsec)
     stamp_px = cutting.reach_px(1.05 * pixel_scale_arcsec / grid.pixel_scale_arcsec)
-    margin = max(stamp_px, detection.reach_px(grid.pixel_scale_arcsec, bin_px)) + _SPARE_PX
+    margin = max(stamp_px, detection.margin_px(grid.pixel_scale_arcsec, bin_px)) + _SPARE_PX
     bands = {}
     for model_band, band in choice.used.items():
         image = tile.image(band)

@@ -22,7 +22,7 @@ from lensfinder_core.sky import depth_arcsec, vectors
 _TOLERANCE = 0.05
 _THREADS = 8
 
-Bands = frozenset[str]
+BandSet = frozenset[str]
 NamedImages = dict[str, str | None]
 """The URLs of images that are named alike, each with the band that its name gives."""
 
@@ -64,10 +64,10 @@ def same_fields(
 
 def _read(
     groups: list[NamedImages], images: Callable[[NamedImages], list[LabelledArray]]
-) -> tuple[list[Bands], dict[int, Grid]]:
+) -> tuple[list[BandSet], dict[int, Grid]]:
     """The bands of each group, and the grids of those that another might add a band to."""
 
-    def header_bands(index: int) -> Bands:
+    def header_bands(index: int) -> BandSet:
         found = [image.header_band or image.name_band for image in images(groups[index])]
         return frozenset(filter(None, found))
 
@@ -123,7 +123,7 @@ def _coincide(a: Grid, b: Grid) -> bool:
     return bool(np.degrees(apart) < _TOLERANCE * a.radius_deg + rounding_deg)
 
 
-def _without_shared_bands(indices: list[int], bands: list[Bands]) -> list[list[int]]:
+def _without_shared_bands(indices: list[int], bands: list[BandSet]) -> list[list[int]]:
     """Put each group in the latest set that lacks its bands."""
     sets: list[tuple[list[int], set[str]]] = []
     for index in indices:

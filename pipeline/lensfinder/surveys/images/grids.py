@@ -1,12 +1,10 @@
 """Pixel grids and their place on the sky. Pixels are 0-based; the sky is ICRS, in degrees."""
 
-from __future__ import annotations
-
 import re
 import threading
 import warnings
 from functools import lru_cache
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from astropy.io import fits
@@ -94,7 +92,7 @@ class Grid(Record):
         matrices = (offsets[:, ::2] - offsets[:, 1::2]) / (2 * _DIFFERENCE_PX)
         return ra[0], dec[0], matrices.transpose(2, 0, 1)
 
-    def same_as(self, other: Grid) -> bool:
+    def same_as(self, other: Self) -> bool:
         """Whether the pixels coincide, however the cards are written."""
         return all(getattr(self, key) == getattr(other, key) for key in _GEOMETRY)
 

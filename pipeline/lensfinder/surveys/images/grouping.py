@@ -5,8 +5,8 @@ import re
 from collections import Counter, defaultdict
 
 from lensfinder.errors import InputError, redact
+from lensfinder.io.files import fingerprint
 from lensfinder.io.globbing import Listed, files_fingerprint, files_origin, plain_path
-from lensfinder.storage.files import fingerprint
 from lensfinder.surveys.images.file_names import FITS_SUFFIX, FileName, parse_name, shared_folder
 from lensfinder.surveys.images.footprints import same_fields
 from lensfinder.surveys.images.tiles import FileGroup, Ignored

@@ -12,9 +12,8 @@ from lensfinder.surveys.images.bands import wavelength_nm
 from lensfinder.surveys.images.file_names import FITS_SUFFIX
 from lensfinder.surveys.images.grids import Grid, plain_grid
 from lensfinder.surveys.images.hdu_roles import LabelledArray, label_arrays, preset_of
-from lensfinder.surveys.images.maps import NOISE_KINDS, map_of, noise_of
+from lensfinder.surveys.images.maps import NOISE_KINDS, holds_noise_itself, map_of, noise_of
 from lensfinder.surveys.images.masks import describe_mask
-from lensfinder.surveys.images.noise_maps import holds_noise_itself
 from lensfinder.surveys.images.tiles import FileGroup, Ignored, Image, Tile
 from lensfinder.surveys.images.zero_points import zero_point
 from lensfinder.surveys.options import SurveyOptions

@@ -1,0 +1,172 @@
+"""Models as a worker holds them: loaded by the first task that needs them, once in a process."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+import threading
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from lensfinder.bundles import architectures
+from lensfinder.bundles.bundle import Bundle, load_bundle
+from lensfinder.execution.clusters import Device, resolve_device
+from lensfinder.flags import Flag
+from lensfinder.surveys.measuring import arrange_bands
+
+if TYPE_CHECKING:
+    from lensfinder_core.committee import Committee
+    from lensfinder_core.radii import RadiusEstimator
+    from lensfinder_core.screening import Screen
+
+# Stamps that beat this share of simulated non-lenses are scored again in float32.
+EXACT_ABOVE_QUANTILE = 0.98
+SCORE_SCHEMA = pa.schema(
+    dict.fromkeys(["score", "probability", "score_spread"], pa.float32())
+    | {"members": pa.list_(pa.float32()), "audit": pa.float32(), "flags": pa.int32()}
+)
+RADIUS_SCHEMA = pa.schema(
+    {"theta_e_arcsec": pa.float32(), "theta_e_err_arcsec": pa.float32(), "flags": pa.int32()}
+)
+
+_loading = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """A bundle and how to run it. It travels to workers without its weights."""
+
+    location: str
+    fingerprint: str
+    radius_fingerprint: str
+    device: Device = "auto"
+    exact: bool = False
+    """Use float32 throughout, as a job too small to gain from bfloat16 does."""
+    screen_fingerprint: str | None = None
+    """None to send every stamp to the committee."""
+    own: dict[str, architectures.Factory] = field(default_factory=dict, compare=False)
+    """The code of the user's own architectures, which the bundle only names."""
+
+    @classmethod
+    def of(
+        cls, location: str, *, device: Device = "auto", exact: bool = False, screen: bool = False
+    ) -> Scorer:
+        bundle = load_bundle(location)
+        own = architectures.own_among(spec.architecture for spec in bundle.manifest.committee)
+        fingerprints = bundle.fingerprint(), bundle.fingerprint("regressors")
+        screening = bundle.fingerprint("screen") if screen and bundle.manifest.screen else None
+        return cls(location, *fingerprints, device, exact, screening, own)
+
+    @property
+    def bundle(self) -> Bundle:
+        return _bundle(self)
+
+    def committee(self) -> Committee:
+        with _loading:
+            return _committee(self)
+
+    def score(
+        self, batches: Iterable[NDArray[np.float32]], present: Sequence[str] | None = None
+    ) -> pa.Table:
+        """The score columns for batches of stamps, in all the model's bands or those `present`."""
+        from lensfinder_core.committee import Scores
+
+        bands, waiting = self.bundle.manifest.bands, iter(batches)
+        if (first := next(waiting, None)) is None:
+            return SCORE_SCHEMA.empty_table()
+
+        given = present or bands
+        held = [band for band in bands if band in given]
+
+        def ask(pixels: NDArray[np.float32]) -> Scores:
+            ordered = arrange_bands(pixels, given, held)
+            return self.committee().score(ordered, [band in held for band in bands])
+
+        every = itertools.chain([first], waiting)
+        if self.screen_fingerprint:
+            with _loading:
+                screen = _screen(self)
+            scores, stopped, audit = screen.sift(every, ask)
+        else:
+            scores = Scores(np.concatenate([ask(pixels).members for pixels in every]))
+            stopped, audit = np.zeros(len(scores.members), bool), pa.nulls(len(scores.members))
+        members = pa.FixedSizeListArray.from_arrays(scores.members.ravel(), scores.members.shape[1])
+        spread, flags = np.where(stopped, np.nan, scores.spread), stopped * Flag.SCREENED.value
+        return _table(
+            [scores.score, scores.probability, spread, members, audit, flags], SCORE_SCHEMA
+        )
+
+    def radii(self, pixels: NDArray[np.float32]) -> pa.Table:
+        """The radius columns and their flags; empty values if the bundle has no regressor."""
+        if not self.bundle.manifest.regressors or not len(pixels):
+            return no_radii(len(pixels))
+        with _loading:
+            estimator = _estimator(self)
+        radii = estimator.estimate(pixels)
+        flags = (
+            radii.out_of_range * Flag.RADIUS_OUT_OF_RANGE.value
+            | radii.unlike_training * Flag.UNLIKE_TRAINING.value
+        )
+        return _table([radii.theta_e_arcsec, radii.theta_e_err_arcsec, flags], RADIUS_SCHEMA)
+
+
+def no_radii(count: int) -> pa.Table:
+    return _table([pa.nulls(count), pa.nulls(count), np.zeros(count, np.int32)], RADIUS_SCHEMA)
+
+
+def _table(columns: Sequence[object], schema: pa.Schema) -> pa.Table:
+    arrays = [pa.array(column, from_pandas=True) for column in columns]
+    return pa.table(arrays, names=schema.names).cast(schema)
+
+
+@functools.lru_cache(maxsize=4)
+def _bundle(model: Scorer) -> Bundle:
+    return load_bundle(model.location)
+
+
+@functools.lru_cache(maxsize=4)
+def _committee(model: Scorer) -> Committee:
+    from lensfinder_core.committee import Committee
+
+    architectures.OWN.update(model.own)
+    bundle, exact_above = model.bundle, -math.inf
+    if not model.exact and "held_out" in bundle.manifest.checksums:
+        null = bundle.null_scores(bundle.manifest.bands)
+        exact_above = float(np.quantile(null, EXACT_ABOVE_QUANTILE))
+    device = resolve_device(model.device)
+    return Committee(bundle.networks(), bundle.scheme(), device=device, exact_above=exact_above)
+
+
+@functools.lru_cache(maxsize=4)
+def _screen(model: Scorer) -> Screen:
+    from lensfinder_core.screening import Screen
+
+    record, (network,) = model.bundle.manifest.screen, model.bundle.networks("screen")
+    assert record
+    return Screen(network, record.cut, device=resolve_device(model.device))
+
+
+@functools.lru_cache(maxsize=4)
+def _estimator(model: Scorer) -> RadiusEstimator:
+    from lensfinder_core.radii import RadiusEstimator
+
+    return RadiusEstimator(
+        model.bundle.networks("regressors"),
+        model.bundle.manifest.radius_calibration,
+        device=resolve_device(model.device),
+    )
+
+
+def with_radii(objects: pa.Table, radii: pa.Table) -> pa.Table:
+    flags = pc.bit_wise_or(objects["flags"], radii["flags"].fill_null(0))
+    objects = objects.set_column(objects.column_names.index("flags"), "flags", flags)
+    for name in ("theta_e_arcsec", "theta_e_err_arcsec"):
+        objects = objects.append_column(name, radii[name])
+    return objects

@@ -1,0 +1,1 @@
+"""How well a model does on cutouts whose truth is known."""

@@ -1,0 +1,177 @@
+"""The stages of a search. The CLI, the Python API and the flows all go through these."""
+
+from __future__ import annotations
+
+import functools
+import logging
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from lensfinder.bundles.bundle import load_bundle
+from lensfinder.errors import InputError, LensfinderError, redact
+from lensfinder.execution.clusters import open_runner
+from lensfinder.execution.runners import Kind, Runner, batched, map_batches
+from lensfinder.faults import storage_faults
+from lensfinder.reports.writing import write_report
+from lensfinder.searching.catalog_partition import CatalogPartition
+from lensfinder.searching.costs import require_room
+from lensfinder.searching.overlaps import merge_overlaps
+from lensfinder.searching.planning import GroupPlan, Unit, in_tasks
+from lensfinder.searching.progress import Progress, Watcher
+from lensfinder.searching.settings import SearchSettings
+from lensfinder.searching.setup import SearchSetup, set_up
+from lensfinder.searching.tasks import Outcome, SearchJob, process_units, record_failure
+from lensfinder.selection.candidates import rank_run
+from lensfinder.storage.grades import GradeLog
+from lensfinder.storage.lock import Lease, locked
+from lensfinder.storage.model_copies import copy_model
+from lensfinder.storage.records import RUN_RECORD
+from lensfinder.storage.remembered import RankSettings, remember
+from lensfinder.storage.run_folder import RunFolder
+from lensfinder.storage.run_outputs import check_search_folder
+from lensfinder.surveys.images.tiles import FileGroup
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+GROUPS_PER_TASK = 8
+WORKER_DIED = "the worker died each time it took this tile. If memory ran out, lower --block-px."
+
+log = logging.getLogger(__name__)
+
+
+@contextmanager
+def open_search(
+    settings: SearchSettings, ranking: RankSettings, *, client: Client | None = None
+) -> Iterator[Search]:
+    """Check the inputs, then hold the run and its workers for as long as the stages need them."""
+    with storage_faults(), ExitStack() as stack:
+        prepared = set_up(settings, ranking)
+        folder, ranking = prepared.job.run, prepared.ranking
+        inputs = [*prepared.survey.catalogs, ranking.known, ranking.null]
+        inputs += [url for group in prepared.survey.groups for url in group.urls]
+        check_search_folder(folder, inputs, ranks=prepared.job.score, overwrite=settings.overwrite)
+        lease = stack.enter_context(locked(folder))
+        if not prepared.survey.catalogs:
+            require_room(folder, prepared.disk_bytes())
+        runner = stack.enter_context(
+            open_runner(
+                workers=settings.workers,
+                device=settings.device,
+                scheduler=settings.scheduler,
+                client=client,
+                tiny=prepared.tiny,
+                scoring=prepared.job.score,
+            )
+        )
+        for note in prepared.record.notes:
+            log.info("%s", note)
+        prepared, run = _begin(prepared)
+        yield Search(prepared, run, runner, lease, settings.overwrite)
+
+
+def _begin(prepared: SearchSetup) -> tuple[SearchSetup, RunFolder]:
+    """Put into the run what must not be lost, and give the workers its own copy of the model."""
+    job = prepared.job
+    if job.run.exists(RUN_RECORD):
+        GradeLog(RunFolder.open(job.run.url)).migrate()
+    copy = copy_model(load_bundle(job.model.location), job.run)
+    run = RunFolder(job.run, prepared.record).save()
+    remember(run.folder, prepared.ranking)
+    job = replace(job, model=replace(job.model, location=copy.folder.url))
+    return replace(prepared, job=job), run
+
+
+@dataclass
+class Search:
+    """Call `score`, `merge`, `rank` and `report` in this order. Each may be called again."""
+
+    prepared: SearchSetup
+    run: RunFolder
+    runner: Runner
+    lease: Lease
+    overwrite: bool
+
+    def score(self, watch: Watcher = lambda _: None) -> None:
+        """Find, cut and score the objects of every tile that is not done."""
+        progress = Progress(sum(group.size_bytes for group in self.prepared.survey.groups))
+        succeeded, bad_input = False, True
+        with storage_faults():
+            for outcome in self._outcomes(self._units(progress)):
+                self.lease.require_held()
+                succeeded |= outcome.error is None
+                bad_input &= outcome.error is None or outcome.bad_input
+                progress.advance(outcome.unit.size_bytes, outcome.objects)
+                watch(progress)
+            if not succeeded:
+                cause = next(iter(self.run.failures().values()), "The inputs hold no image.")
+                raise InputError(cause) if bad_input else LensfinderError(cause)
+
+    def merge(self) -> None:
+        """Count each object once where tiles overlap."""
+        with storage_faults():
+            merge_overlaps(self.run, self.runner)
+            self.run = self.run.save(merged=True)
+
+    def rank(self) -> None:
+        """Write `candidates.csv`, with Einstein radii."""
+        with storage_faults():
+            rank_run(self.run, self.prepared.ranking, self.runner, overwrite=self.overwrite)
+
+    def report(self) -> None:
+        with storage_faults():
+            write_report(self.run, overwrite=self.overwrite)
+
+    def _units(self, progress: Progress) -> Iterator[Unit]:
+        """Lazily, so that scoring starts while later headers are still unread."""
+        survey = self.prepared.survey
+        batches = batched(survey.groups, GROUPS_PER_TASK)
+        planner = self.prepared.planner
+
+        def on_crash(group: FileGroup) -> GroupPlan:
+            errors = {group.name: f"{group.name}: {WORKER_DIED}"}
+            return GroupPlan(group, planner.fingerprint(group), [], errors)
+
+        plans = map_batches(self.runner, planner.read_headers, batches, on_crash=on_crash)
+        partition = CatalogPartition(self.run, self.prepared) if survey.catalogs else None
+        left_out: dict[str, str] = {}
+        for plan in partition.divide(plans) if partition else plans:
+            units = plan.units(partition.tiles if partition else None)
+            plan.save(self.run.folder, units)
+            progress.total_bytes -= 0 if units else plan.group.size_bytes
+            left_out |= {item.url: item.reason for item in plan.left_out}
+            yield from units
+        if left_out:
+            url, reason = min(left_out.items())
+            message = "FITS files with no image to search: %d, such as %s (%s)."
+            log.warning(message, len(left_out), redact(url), reason)
+        if partition:
+            self.run = partition.run
+
+    def _outcomes(self, units: Iterable[Unit]) -> Iterator[Outcome]:
+        job = self.prepared.job
+        if not (job.score and job.keep == "all" and self.runner.is_mixed()):
+            yield from self._process(units, job, "gpu" if job.score else "cpu")
+            return
+        # CPU workers cut stamps into the run, from where GPU workers read them.
+        failed: list[Outcome] = []
+
+        def ready() -> Iterator[Unit]:
+            for outcome in self._process(units, replace(job, score=False), "cpu"):
+                if outcome.error:
+                    failed.append(outcome)
+                else:
+                    yield outcome.unit
+
+        yield from self._process(ready(), job, "gpu")
+        yield from failed
+
+    def _process(self, units: Iterable[Unit], job: SearchJob, prefer: Kind) -> Iterator[Outcome]:
+        task = functools.partial(process_units, job=job)
+
+        def on_crash(unit: Unit) -> Outcome:
+            return record_failure(unit, job, f"{unit.layout.tile.name}: {WORKER_DIED}")
+
+        return map_batches(self.runner, task, in_tasks(units), on_crash=on_crash, prefer=prefer)

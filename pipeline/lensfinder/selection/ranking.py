@@ -1,0 +1,159 @@
+"""Choose a run's candidates, in two passes over its scores and without writing anything."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import ArrayLike, NDArray
+
+from lensfinder.selection.known import KnownLenses
+from lensfinder.selection.nulls import DEFAULT_RATES, choose_null, distributions
+from lensfinder.selection.ordering import best_objects, in_order, leaders, merge_systems, pieces_of
+from lensfinder.selection.score_spool import spool_scores
+from lensfinder.selection.screen_audit import check_screen, screen_notes
+from lensfinder.selection.threshold_rows import threshold_row
+from lensfinder.storage.crossmatch import id_positions
+from lensfinder.storage.rankings import KnownFate, Ranking, Selection, scores_fingerprint
+from lensfinder.storage.remembered import RankSettings
+from lensfinder.storage.run_folder import RunFolder
+from lensfinder.storage.verdicts import Verdicts
+from lensfinder_core import thresholds
+from lensfinder_core.thresholds import OperatingPoint, count_at_least
+
+SHORT_LIST = 10
+"""The rows listed for a field too small for a survey rate, if none passes a simulated one."""
+
+
+class Selector:
+    """Given a ranking as `lenses`, it sets aside those that it did, so that the rates agree."""
+
+    def __init__(self, run: RunFolder, settings: RankSettings, lenses: Ranking | Verdicts) -> None:
+        self.run, self.settings = run, settings
+        if isinstance(lenses, Ranking):
+            self.known = KnownLenses(lenses.known, settings.match_arcsec)
+            self.graded, self.grades_note = lenses.graded_lenses, None
+        else:
+            self.known = KnownLenses.for_run(run, settings)
+            self.graded, self.grades_note = lenses.lenses(), lenses.note()
+        self.spooled = spool_scores(run, self.known, self.graded)
+        self.null = choose_null(run, settings, self.spooled, self.known)
+
+    def select(self) -> Selection:
+        null, top = self.null, self.settings.top
+        points = thresholds.points_at_rates(
+            null.scores, null.record.size, null.rates(self.settings)
+        )
+        notes = self._notes(points)
+        floor = -np.inf if top and not self.settings.fpr else points[0].threshold
+        fell_back = null.record.kind == "simulated" and self.settings.null is None
+        regardless = fell_back and not count_at_least(self.spooled, [floor])[0]
+        if regardless:
+            floor, top = -np.inf, SHORT_LIST
+        objects, leader = self._pool(floor, top, points)
+        systems = merge_systems(objects, leader)
+        rows = self._ranked(systems.filter(systems["score"].to_numpy() >= floor).slice(0, top))
+        if regardless and len(rows):
+            notes.append(f"No object passes any rate. The best {len(rows)} are listed regardless.")
+        candidates, area_deg2 = 0 if regardless else len(rows), self.run.status()["area_deg2"]
+        table = [
+            threshold_row(point, systems, self.spooled, self.graded, area_deg2) for point in points
+        ]
+        if top and candidates:
+            point = self._budget_point(rows)
+            budget = threshold_row(point, rows, self.spooled, self.graded, area_deg2)
+            table.insert(0, budget.model_copy(update={"top": top}))
+            points = sorted([point, *points], key=lambda each: each.threshold)
+            if len(systems) > len(rows) and systems["score"][len(rows)] == rows["score"][-1]:
+                notes.append("More objects have the last candidate's score than --top lets in.")
+        screen = check_screen(self.run, points)
+        ranking = Ranking(
+            null=null.record,
+            thresholds=table,
+            notes=notes + screen_notes(screen, self.spooled.size, rows),
+            candidates=candidates,
+            scored=self.spooled.size,
+            area_deg2=area_deg2,
+            settings=self.settings.stored(),
+            known_listed=len(self.known),
+            known=self._fates(objects, leader, candidates),
+            graded_lenses=self.graded,
+            distributions=distributions(self.run, self.spooled, null.scores),
+            screen=screen,
+            scores_fingerprint=scores_fingerprint(self.run),
+        )
+        return Selection(ranking, rows, pieces_of(objects, leader))
+
+    def _budget_point(self, rows: pa.Table) -> OperatingPoint:
+        last = np.float32(rows["score"][-1].as_py())
+        point = thresholds.point_at_score(self.null.scores, self.null.record.size, float(last))
+        # In a text table the last score may be rounded down, and it must pass there too.
+        return replace(point, threshold=float(np.nextafter(last, np.float32(-np.inf))))
+
+    def _pool(
+        self, floor: float, top: int | None, points: Sequence[OperatingPoint]
+    ) -> tuple[pa.Table, NDArray[np.intp]]:
+        """The objects that pass the loosest threshold, or more if a budget needs more systems."""
+        limit = None
+        if top and floor == -np.inf:
+            passing = count_at_least(self.spooled, [point.threshold for point in points])
+            limit = max(2 * top, int(passing.max(initial=0)))
+        while True:
+            objects = self.known.mark(best_objects(self.run, at_least=floor, limit=limit))
+            leader = leaders(self.run, objects)
+            if not limit or limit >= self.spooled.size or len(np.unique(leader)) >= (top or 0):
+                return objects, leader
+            limit *= 4
+
+    def _rates(self, scores: ArrayLike) -> NDArray[np.float64]:
+        passing = count_at_least(self.null.scores, scores)
+        return thresholds.rate_of_count(passing, self.null.record.size)
+
+    def _ranked(self, rows: pa.Table, ahead: int = 0) -> pa.Table:
+        rows = rows.append_column("rank", pa.array(ahead + np.arange(1, len(rows) + 1)))
+        rows = rows.append_column("fpr", pa.array(self._rates(rows["score"].to_numpy())))
+        return rows.append_column("null", pa.repeat(self.null.record.label, len(rows)))
+
+    def select_all(self, objects: Iterable[pa.Table]) -> Iterator[Selection]:
+        """`objects`, which are all that the run scored, ranked in one part or several.
+
+        Pieces of a candidate name it in `merged_into`, instead of being left out.
+        """
+        selection, ahead = self.select(), 0
+        pieces = selection.pieces
+        for part in in_order(objects):
+            rows = self._ranked(self.known.mark(part), ahead)
+            system = pieces["merged_into"].take(id_positions(rows["id"], pieces["id"]))
+            yield replace(selection, rows=rows.append_column("merged_into", system))
+            ahead += len(rows)
+
+    def _fates(self, pool: pa.Table, leader: NDArray[np.intp], listed: int) -> list[KnownFate]:
+        fates = list(self.known.fates(self.run, self.spooled.near_known).values())
+        scored = [(i, fate) for i, fate in enumerate(fates) if fate.score is not None]
+        scores = np.array([fate.score for _, fate in scored], np.float32)
+        places = 1 + count_at_least(self.spooled, np.nextafter(scores, np.float32(np.inf)))
+        ids = sorted({str(fate.id) for _, fate in scored})
+        where = id_positions(pool["id"], ids).fill_null(-1).to_numpy()
+        system_rank = np.cumsum(leader == np.arange(len(leader)))[leader]
+        ranks = {ids[where[i]]: system_rank[i] for i in np.flatnonzero(where >= 0)}
+        for (index, fate), place, rate in zip(scored, places, self._rates(scores), strict=True):
+            update: dict[str, object] = {"rank": int(place), "fpr": float(rate)}
+            if (rank := ranks.get(str(fate.id), np.inf)) <= listed:
+                update |= {"rank": int(rank), "fate": "candidate"}
+            fates[index] = fate.model_copy(update=update)
+        return fates
+
+    def _notes(self, points: Sequence[OperatingPoint]) -> list[str]:
+        notes = [note for note in (self.grades_note, self.known.note, self.null.note) if note]
+        if self.null.record.kind == "simulated":
+            if self.settings.null is None:
+                notes.append(
+                    f"A survey rate needs {thresholds.null_size_needed(DEFAULT_RATES[0])} objects "
+                    f"and this field has {self.spooled.ordinary.size}, so the null is simulated."
+                )
+            notes.append("Rates from simulated non-lenses can be far off on real sky.")
+        if not self.settings.fpr and len(points) < len(DEFAULT_RATES):
+            rate = DEFAULT_RATES[len(points)]
+            needed = thresholds.null_size_needed(rate)
+            notes.append(f"The rate {rate:g} is left out: it needs a null of {needed:,} objects.")
+        return notes

@@ -1,1 +1,0 @@
-"""The shipped model bundles, and the recipes that make them."""
