@@ -1,5 +1,8 @@
 """Run tasks on a Dask cluster, with a bounded number in flight."""
 
+# Older releases of Dask cannot evaluate `Future[Any]`.
+from __future__ import annotations
+
 import itertools
 import logging
 import time

@@ -7,6 +7,7 @@ from sklearn import metrics
 
 import lensfinder
 from lensfinder.cli import main
+from lensfinder.evaluation.metrics import committee_rows
 from lensfinder.evaluation.plots import members_envelope
 from lensfinder.storage.labelled import write_labelled
 from lensfinder_core.metrics import roc_curve
@@ -59,7 +60,7 @@ def test_members_and_the_confusion_matrix_match_scikit_learn():
     is_lens = np.arange(90) < 40
     # Whole numbers, so that many scores tie, and some are exactly 0.
     logits = np.round(rng.normal(is_lens[:, None] - 0.5, 1.5, (90, 2)))
-    rows = metrics.committee_rows(logits[is_lens], logits[~is_lens])
+    rows = committee_rows(logits[is_lens], logits[~is_lens])
     found = {(row.domain, row.metric): row.value for row in rows}
     scorers = {"given": logits.mean(1), "member 1": logits[:, 0], "member 2": logits[:, 1]}
     scorers["mean probability"] = expit(logits).mean(1).round(12)
