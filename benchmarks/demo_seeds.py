@@ -8,7 +8,8 @@ import tempfile
 import time
 
 import lensfinder
-from lensfinder.operations.demo import SURVEY, lenses_among, planted_lenses
+from lensfinder.operations.demo import SURVEY
+from lensfinder.simulation.truth import lenses_among, planted_lenses
 
 
 def main():

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 from scipy.spatial import KDTree
 
-from lensfinder.operations.demo import planted, planted_lenses
+from lensfinder.simulation.truth import planted, planted_lenses
 from lensfinder_core.sky import ARCSEC, positions, vectors
 
 CLEAR_ARCSEC = 10

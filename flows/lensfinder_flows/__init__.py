@@ -10,8 +10,12 @@ os.environ.setdefault("PREFECT_TELEMETRY_ENABLE_RESOURCE_METRICS", "false")
 # Its first start builds a database, which on a busy machine outlasts the usual 20 s.
 os.environ.setdefault("PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS", "180")
 
-from lensfinder_flows.learning import adapt_model, train_model
-from lensfinder_flows.results import export_catalog, threshold_report
-from lensfinder_flows.searching import search_survey
+from lensfinder_flows.flows import (
+    adapt_model,
+    export_catalog,
+    search_survey,
+    threshold_report,
+    train_model,
+)
 
 __all__ = ["adapt_model", "export_catalog", "search_survey", "threshold_report", "train_model"]

@@ -1,8 +1,8 @@
 """What a flow run shows in Prefect: a progress bar and short tables."""
 
 import time
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable
+from contextlib import suppress
 from itertools import islice
 from typing import Any
 from uuid import UUID
@@ -10,21 +10,24 @@ from uuid import UUID
 import httpx
 from astropy.table import Table
 from prefect.artifacts import (
+    create_markdown_artifact,
     create_progress_artifact,
     create_table_artifact,
     update_progress_artifact,
 )
 
-from lensfinder.errors import redact_values
-from lensfinder.searching.progress import Progress, Watcher
+from lensfinder.errors import redact_text, redact_values
+from lensfinder.io.files import Folder
+from lensfinder.searching.progress import Progress
 from lensfinder.storage.rankings import stored_ranking
 from lensfinder.storage.run_folder import RunFolder
+from lensfinder.training.cards import CARD
 
 ROWS_SHOWN = 100
 PROGRESS_INTERVAL_S = 5.0
 
 
-class _ProgressBar:
+class ProgressBar:
     def __init__(self) -> None:
         self._artifact = UUID(str(create_progress_artifact(0.0, key="progress")))
         self._due = 0.0
@@ -40,13 +43,6 @@ class _ProgressBar:
         with suppress(httpx.HTTPError):
             update_progress_artifact(self._artifact, 100 * fraction, self.description)
         self._due = time.monotonic() + PROGRESS_INTERVAL_S
-
-
-@contextmanager
-def progress_artifact() -> Iterator[Watcher]:
-    bar = _ProgressBar()
-    yield bar
-    bar.show(1.0)
 
 
 def show_rows(key: str, rows: Iterable[dict[str, Any]], description: str) -> None:
@@ -76,3 +72,11 @@ def show_status(run: RunFolder) -> None:
     counts |= {f"tiles {state}": count for state, count in totals["tiles"].items()}
     counts |= {f"dropped: {reason}": count for reason, count in totals["dropped"].items()}
     show_rows("status", ({"quantity": k, "value": v} for k, v in counts.items()), "The whole run.")
+    failures = run.failures()
+    rows = ({"tile": tile, "error": error} for tile, error in failures.items())
+    show_rows("failed-tiles", rows, f"Failed tiles: {len(failures):,}.")
+
+
+def show_card(model: str) -> None:
+    if card := Folder(model).read_if_present(CARD):
+        create_markdown_artifact(redact_text(card.decode()), key="model-card")

@@ -25,7 +25,7 @@ def run_stage(name: str, work: Callable[[], Result]) -> Result:
 
     def stage() -> Result:
         with _logged_to_prefect():
-            return _redacting_errors(work)
+            return redacting_errors(work)
 
     return Task(
         stage,
@@ -43,7 +43,7 @@ def _is_transient(task: Any, task_run: Any, state: State[Any]) -> bool:
     return isinstance(state.data, TransientError)
 
 
-def _redacting_errors(work: Callable[[], Result]) -> Result:
+def redacting_errors(work: Callable[[], Result]) -> Result:
     """Prefect stores the whole chain of an error, and a library's link in it may quote a URL."""
     try:
         with storage_faults():

@@ -19,3 +19,8 @@ class Options(Record):
             return cls(**options)
         except ValidationError as error:
             raise InputError.from_validation(error, "Options") from error
+
+    @classmethod
+    def taken_from(cls, options: dict[str, Any]) -> Self:
+        """Checked, from those of a command's options that are fields here."""
+        return cls.checked(**{name: options[name] for name in options.keys() & cls.model_fields})

@@ -1,9 +1,9 @@
 """Flows called from Python."""
 
-import inspect
 import json
 import shutil
 
+import jsonschema
 import pytest
 from astropy.table import Table
 
@@ -112,17 +112,26 @@ def test_training_and_adaptation_flows_make_models_and_show_their_cards(flows, s
     assert load_bundle(tmp_path / "adapted").fingerprint() != load_bundle(model).fingerprint()
 
 
-@pytest.mark.parametrize("flow", ["search_survey", "export_catalog", "train_model", "adapt_model"])
-def test_flows_have_the_options_and_defaults_of_their_verbs(flows, flow):
-    verb = flow.partition("_")[0]
+def test_a_server_gets_help_and_json_types_and_refuses_credentials_in_any_text(flows):
+    schema = flows.search_survey.parameters.model_dump_for_openapi()
+    assert schema["required"] == ["inputs", "out"]
+    assert not {"client", "observer"} & schema["properties"].keys()
+    assert "best N" in schema["properties"]["top"]["description"]
+    validator = jsonschema.Draft202012Validator(schema)
+    good = {"inputs": ["a", "s3://b/c"], "out": "run", "fpr": [0.1], "reading": {"max_mag": 22}}
+    validator.validate(good)
+    secret = f"https://user:{PASSWORD}@127.0.0.1/a"
+    for bad in ({"inputs": [secret]}, {"known": secret}, {"scheduler": secret}, {"keep": "few"}):
+        assert not validator.is_valid(good | bad)
 
-    def defaults(function):
-        options = inspect.signature(function).parameters
-        return {name: options[name].default for name in options.keys() - {"client", "reading"}}
 
-    ours, theirs = defaults(getattr(flows, flow).fn), defaults(getattr(lensfinder, verb))
-    assert ours.keys() == theirs.keys()
-    assert {name for name in ours if ours[name] != theirs[name]} <= {"out"}
+def test_a_wrong_option_leaves_no_password_in_the_server(flows, server, tmp_path):
+    url = f"https://user:{PASSWORD}@127.0.0.1/tile.fits"
+    with pytest.raises(InputError, match="fpr"):
+        flows.search_survey(url, tmp_path / "run", fpr=url)
+    flow_run = server.latest_run()
+    wait_until(lambda: "Finished in state Failed" in str(server.find("logs", flow_run)), "logs")
+    assert not server.holds(PASSWORD)
 
 
 def test_a_bare_script_runs_a_flow_with_no_server_and_no_telemetry(survey, tmp_path, monkeypatch):

@@ -1,21 +1,23 @@
-"""The `lensfinder` command. Each verb's module imports its operation only when it runs."""
+"""The `lensfinder` program: a Typer command for each function in `operations`."""
 
 import atexit
 import gc
 import logging
 import signal
 import sys
-from importlib import import_module
 from typing import Annotated
 
 import typer
 
+import lensfinder
+from lensfinder.cli import printing
+from lensfinder.cli.parameters import typer_command
 from lensfinder.errors import LensfinderError
 from lensfinder.execution.memory import reuse_freed_memory
 from lensfinder.faults import storage_faults
 
 YOUNG_OBJECTS = 200_000
-VERBS = {
+COMMANDS = {
     "Find lenses": ("demo", "inspect", "search", "score", "status"),
     "Use a run": ("rank", "export", "report", "completeness", "grade"),
     "Data and models": ("models", "simulate", "train", "evaluate", "adapt", "reproduce"),
@@ -46,11 +48,12 @@ def build_app() -> typer.Typer:
     app = typer.Typer(
         callback=_root, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
     )
-    for panel, verbs in VERBS.items():
-        for verb in verbs:
-            app.command(verb, rich_help_panel=panel)(
-                import_module(f"lensfinder.cli.{verb}").command
-            )
+    for panel, names in COMMANDS.items():
+        for name in names:
+            function = getattr(lensfinder, name)
+            summary = function.__doc__ and function.__doc__.partition("\n\n")[0]
+            command = typer_command(function, getattr(printing, name))
+            app.command(name, help=summary, rich_help_panel=panel)(command)
     return app
 
 
@@ -70,15 +73,11 @@ def main(arguments: list[str] | None = None) -> None:
     # A batch system ends a job with SIGTERM; stop the workers and release the run as for Ctrl-C.
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        _run(arguments)
+        with storage_faults():
+            build_app()(arguments, prog_name="lensfinder")
     except LensfinderError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(error.exit_code)
     finally:
         signal.signal(signal.SIGTERM, previous)
         log.removeHandler(handler)
-
-
-def _run(arguments: list[str] | None) -> None:
-    with storage_faults():
-        build_app()(arguments, prog_name="lensfinder")

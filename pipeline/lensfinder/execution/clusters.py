@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Literal
 from lensfinder.errors import InputError, TransientError, redact, redact_text
 from lensfinder.execution.local_cluster import local_client, may_have_gpus
 from lensfinder.execution.runners import InlineRunner, Runner
+from lensfinder.options import Device as Device
 
 if TYPE_CHECKING:
     from distributed import Client
 
-Device = Literal["auto", "cpu", "cuda"]
 TLS_ADVICE = (
     "Name the files in DASK_DISTRIBUTED__COMM__TLS__CA_FILE, "
     "DASK_DISTRIBUTED__COMM__TLS__CLIENT__CERT and DASK_DISTRIBUTED__COMM__TLS__CLIENT__KEY."

@@ -18,8 +18,8 @@ import pyarrow.parquet as pq
 from fsspec.implementations.local import LocalFileSystem
 
 from lensfinder.errors import InputError, redact, redact_text
+from lensfinder.options import Location as Location
 
-Location = str | os.PathLike[str]
 PAGE_BYTES = 4096
 
 

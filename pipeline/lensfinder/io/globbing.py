@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import unquote
@@ -11,9 +11,8 @@ from fsspec.implementations.local import LocalFileSystem
 
 from lensfinder.errors import InputError, redact
 from lensfinder.faults import raise_unless_missing
-from lensfinder.io.files import Location, fingerprint, resolve
-
-Locations = Location | Iterable[Location]
+from lensfinder.io.files import fingerprint, resolve
+from lensfinder.options import Locations as Locations
 
 _CHANGE_KEYS = (
     "ETag", "etag", "md5Hash", "mtime", "LastModified", "Last-Modified", "last_modified", "created",

@@ -1,1 +1,1 @@
-"""One function for each verb, shared by the CLI, the Python API and the flows."""
+"""One typed function for each command, which imports its work only when it is called."""

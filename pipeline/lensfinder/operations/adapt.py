@@ -1,144 +1,53 @@
-"""The `adapt` verb: fine-tune a run's model on the survey that it searched."""
+"""The `adapt` command: fine-tune a run's model on the survey that it searched."""
 
 from __future__ import annotations
 
-import logging
-import tempfile
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated
 
-import numpy as np
-
-from lensfinder.adaptation import card, tuning
-from lensfinder.adaptation.band_transfer import Draft, in_bands
-from lensfinder.adaptation.examples import choose_hosts, favour_early_types
-from lensfinder.adaptation.regions import divide
-from lensfinder.adaptation.sample import Sample, measure
-from lensfinder.adaptation.settings import AdaptSettings
-from lensfinder.adaptation.validation import BandedCommittee, validate, verdict
-from lensfinder.bundles.bundle import Arrays, Bundle, null_key, save_bundle
-from lensfinder.errors import InputError
-from lensfinder.execution.clusters import Device, resolve_device
-from lensfinder.faults import storage_faults
-from lensfinder.io.files import Folder, Location
-from lensfinder.io.outputs import Outputs
-from lensfinder.storage.run_folder import RunFolder
-from lensfinder.training import model_folder
-from lensfinder.training.cards import CARD
-from lensfinder.training.designs import SMALL
-from lensfinder_core.committee import Committee
-from lensfinder_core.cutting import Floats
+from lensfinder.operations.declaration import command
+from lensfinder.options import (
+    DeviceOption,
+    Location,
+    Option,
+    Overwrite,
+    PsfFwhm,
+    RunArgument,
+    Words,
+)
 
 if TYPE_CHECKING:
     from astropy.table import Table
 
-log = logging.getLogger(__name__)
 
-
+@command
 def adapt(
-    run: Location,
-    out: Location,
+    run: RunArgument,
+    out: Annotated[Location, Option("A new folder for the model.", "MODEL")],
     *,
-    bands: str | Sequence[str] | None = None,
-    examples: int = 8000,
-    steps: int = 400,
-    psf_fwhm: float | None = None,
-    seed: int = 0,
-    overwrite: bool = False,
-    device: Device = "auto",
+    bands: Annotated[
+        Words | None,
+        Option("Any that the tiles have, such as g,r,i,z. Default: the run's model's."),
+    ] = None,
+    examples: Annotated[
+        int, Option("Lenses to inject. Each takes about 35 kB of memory for each band.")
+    ] = 8000,
+    steps: Annotated[int, Option("Training steps for each member.")] = 400,
+    psf_fwhm: PsfFwhm = None,
+    seed: Annotated[int, Option("Decides the held-out regions and the arcs.")] = 0,
+    overwrite: Overwrite = False,
+    device: DeviceOption = "auto",
 ) -> Table:
-    """Write an adapted model into the new folder `out`, and return the before and after.
+    """Fine-tune a run's model on the survey's own galaxies and grades.
 
-    The table's `meta["verdict"]` is "better", "no better" or "worse". The run is left as it is.
-    The options are those of `lensfinder adapt --help`.
+    Returns the figures before and after. Their `meta["verdict"]` is "better", "no better" or
+    "worse". The run is left as it is.
     """
-    from astropy.table import Table
+    options = dict(locals())
+    from lensfinder.adaptation.settings import AdaptSettings
+    from lensfinder.io.outputs import Outputs
+    from lensfinder.operations.adapt_steps import adapt_run
+    from lensfinder.storage.run_folder import RunFolder
 
-    settings = AdaptSettings.checked(
-        bands=bands, examples=examples, steps=steps, psf_fwhm=psf_fwhm, seed=seed
-    )
-    with storage_faults():
-        run, outputs = RunFolder.open(run), Outputs.into(out, "adapt", overwrite=overwrite)
-        base, where = run.bundle(), resolve_device(device)
-        _require_compact(base)
-        wanted = settings.bands or base.manifest.bands
-        inputs = [f"{run.folder.url}/", f"{base.folder.url}/"]
-        with model_folder.working_in(outputs, "adapt", inputs):
-            sample = favour_early_types(measure(run, divide(run, seed), wanted, psf_fwhm), base)
-            for line in card.condition_lines(card.conditions(sample)):
-                log.info("%s", line)
-            draft = in_bands(base, wanted, sample)
-            record = _adapt(base, draft, sample, settings, outputs.folder, where)
-    return Table(record["trial"], meta={"verdict": record["verdict"]})
-
-
-def _require_compact(base: Bundle) -> None:
-    if others := {spec.architecture for spec in base.manifest.committee} - set(SMALL):
-        raise InputError(
-            f"The run was scored by {', '.join(sorted(others))} networks, and adapt fine-tunes "
-            f"only {', '.join(SMALL)}. Search with a shipped model first."
-        )
-
-
-def _adapt(
-    base: Bundle, draft: Draft, sample: Sample, settings: AdaptSettings, out: Folder, device: str
-) -> dict[str, Any]:
-    # A survey too small to judge by is refused before the training, not after.
-    choose_hosts(sample, "null", 1, settings.seed)
-    counts = tuning.fine_tune(draft, sample, settings, device)
-    log.info("Scoring the held-out regions with both models.")
-    old = BandedCommittee(
-        Committee(base.networks(), base.scheme(), device=device), base.manifest.bands
-    )
-    new = BandedCommittee(
-        Committee(draft.committee, base.scheme(), device=device), draft.manifest.bands
-    )
-    trial = validate(sample, old, new, settings.examples // 4, settings.seed)
-    held_out = tuning.simulated_scores(new.committee, new.bands, sample, settings)
-    null = held_out[null_key(sample.bands)]
-    draft = tuning.refit_screen(base, draft, new.committee, null, sample, settings)
-    with tempfile.TemporaryDirectory() as scratch:
-        interim = save_bundle(scratch, draft.manifest, regressors=draft.regressors)
-        draft, radii = tuning.tune_radii(interim, draft, sample, settings.seed, device)
-    given_up = ~sample.column("held_out")
-    positions = np.column_stack([sample.column(axis)[given_up] for axis in ("ra", "dec")])
-    record = {
-        "base": base.manifest.name,
-        "base_fingerprint": base.fingerprint(),
-        "settings": settings.model_dump(mode="json"),
-        "conditions": card.conditions(sample),
-        "examples": counts,
-        "set_aside": len(positions),
-        "trial": trial,
-        "verdict": verdict(trial),
-        "radii": radii,
-    }
-    _save(out, base, draft, record, held_out, np.concatenate([base.trained_on(), positions]))
-    return record
-
-
-def _save(
-    out: Folder,
-    base: Bundle,
-    draft: Draft,
-    record: dict[str, Any],
-    held_out: Arrays,
-    trained_on: Floats,
-) -> None:
-    update = {
-        "name": out.path.rpartition("/")[2],
-        "description": f"The model {record['base']}, adapted to one survey.",
-        "recipe": {k: v for k, v in draft.manifest.recipe.items() if k == "regressors"}
-        | {"adaptation": record},
-    }
-    manifest = draft.manifest.model_copy(update=update)
-    out.write(CARD, card.model_card(manifest))
-    save_bundle(
-        out.url,
-        manifest,
-        committee=draft.committee,
-        regressors=draft.regressors,
-        screen=base.networks("screen"),
-        held_out=held_out,
-        trained_on=np.unique(trained_on, axis=0),
-    )
+    settings = AdaptSettings.taken_from(options)
+    opened = RunFolder.open(run)
+    return adapt_run(opened, Outputs.into(out, "adapt", overwrite=overwrite), settings, device)

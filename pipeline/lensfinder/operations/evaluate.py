@@ -1,129 +1,56 @@
-"""The `evaluate` verb: how well a model does on cutouts whose truth is known."""
+"""The `evaluate` command: how well a model does on cutouts whose truth is known."""
 
-import logging
-from typing import Unpack
+from __future__ import annotations
 
-import numpy as np
-import pyarrow as pa
-from astropy.table import Table
+from typing import TYPE_CHECKING, Annotated, Unpack
 
-from lensfinder.bundles.bundle import canonical
-from lensfinder.bundles.scorer import Scorer
-from lensfinder.errors import InputError, redact
-from lensfinder.evaluation.metrics import MetricRow, committee_rows, embed_both_domains, radius_rows
-from lensfinder.evaluation.plots import RadiusSample, plot_radii, plot_roc
-from lensfinder.execution.clusters import Device
-from lensfinder.faults import storage_faults
-from lensfinder.io.files import Location
-from lensfinder.io.globbing import Locations
-from lensfinder.io.outputs import Outputs
-from lensfinder.operations.score import EXACT_CUTOUTS, band_notes
-from lensfinder.storage.formats import write_table
-from lensfinder.surveys.cutouts.files import CutoutFile
-from lensfinder.surveys.cutouts.reading import read_cutouts
-from lensfinder.surveys.images.band_choice import choose_model
-from lensfinder.surveys.measuring import measure_noise
-from lensfinder.surveys.options import Reading
-from lensfinder.training.cutouts import LabelledCutouts
-from lensfinder_core.cutting import Floats
+from lensfinder.operations.declaration import command
+from lensfinder.options import (
+    Argument,
+    DeviceOption,
+    Location,
+    Locations,
+    ModelOption,
+    Option,
+    Overwrite,
+    Reading,
+    SurveyOption,
+)
 
-METRICS, ROC_PLOT, RADII_PLOT = "metrics.csv", "roc.png", "radii.png"
-
-log = logging.getLogger(__name__)
+if TYPE_CHECKING:
+    from astropy.table import Table
 
 
-@storage_faults()
+@command
 def evaluate(
-    files: Locations,
-    out: Location | None = None,
+    files: Annotated[
+        Locations, Argument("Cutouts, or a set that `simulate` wrote.", "FILE...", repeats=True)
+    ],
+    out: Annotated[Location | None, Option("Write the figures and plots here.", "DIR")] = None,
     *,
-    labels: Location | None = None,
-    model: Location | None = None,
-    survey: Location | None = None,
-    device: Device = "auto",
-    overwrite: bool = False,
+    labels: Annotated[
+        Location | None,
+        Option(
+            "Columns file or id, and is_lens, theta_e_arcsec or both. Default: the set's own "
+            "labels, or labels.csv or classifications.csv in the folder.",
+            "TABLE",
+        ),
+    ] = None,
+    model: ModelOption = None,
+    survey: SurveyOption = None,
+    device: DeviceOption = "auto",
+    overwrite: Overwrite = False,
     **reading: Unpack[Reading],
 ) -> Table:
-    """A row for each figure: the committee's if both classes are labelled, the radii's if known.
+    """Measure a model's scores and Einstein radii against known labels.
 
-    `files` are cutouts as `score` takes them. `out` is a folder for the table and the plots.
-    `overwrite` replaces those that `evaluate` did not write, or that were edited since.
+    Returns a row for each figure: the committee's if both classes are labelled, and the radii's
+    if they are known.
     """
+    from lensfinder.evaluation.driver import evaluate_cutouts
+    from lensfinder.io.outputs import Outputs
+    from lensfinder.training.cutouts import LabelledCutouts
+
     given = LabelledCutouts.find(files, labels, survey=survey, **reading)
-    known = given.labels
-    if out is not None:
-        outputs = Outputs.into(out, "evaluate", overwrite=overwrite)
-        inputs = [known.source, *(url for cutout in given.files for url in cutout.urls())]
-        outputs.check([METRICS, ROC_PLOT, RADII_PLOT], inputs)
-    model = model or _one_model(given.files)
-    scorer = Scorer.of(canonical(model), device=device, exact=len(known.is_lens) <= EXACT_CUTOUTS)
-    logits, estimate, sigma = _measure(given, scorer)
-    lenses, others = (logits[(known.is_lens == c) & np.isfinite(logits).all(1)] for c in (1, 0))
-    if left_out := len(logits) - len(lenses) - len(others):
-        log.warning("%d of %d cutouts have no label or no score.", left_out, len(logits))
-    rows: list[MetricRow] = []
-    plots: dict[str, bytes] = {}
-    if len(lenses) and len(others):
-        rows += committee_rows(lenses, others)
-        plots |= {ROC_PLOT: plot_roc(lenses, others)} if out is not None else {}
-    if (measured := np.isfinite(estimate)).any():
-        simulated, embeddings = embed_both_domains(scorer.bundle, given.files, measured)
-        radii = known.theta_e_arcsec[measured], estimate[measured], sigma[measured]
-        rows += radius_rows("given", *radii) + radius_rows("simulated", *simulated[:3])
-        domains = {"simulated": simulated, "given": RadiusSample(*radii, embeddings)}
-        plots |= {RADII_PLOT: plot_radii(domains)} if out is not None else {}
-    if not rows:
-        raise InputError(
-            f"{known.source} labels {len(lenses)} lenses and {len(others)} non-lenses. Expected "
-            "some of each, or Einstein radii and a model that measures them."
-        )
-    if out is not None:
-        _write(outputs, rows, plots)
-    return Table(
-        rows=rows, names=MetricRow._fields, meta={"model": redact(model), "plots": list(plots)}
-    )
-
-
-def _measure(given: LabelledCutouts, model: Scorer) -> tuple[Floats, Floats, Floats]:
-    """Every member's logit of labelled objects, and a radius and its error where one is known."""
-    manifest, known = model.bundle.manifest, given.labels
-    for note in band_notes(given.files, manifest):
-        log.info("%s", note)
-    logits = np.full((len(known.is_lens), len(manifest.committee)), np.nan)
-    radii, done = np.full((2, len(logits)), np.nan), 0
-    has_radius = np.isfinite(known.theta_e_arcsec) & (known.is_lens != 0)
-    for batch in read_cutouts(
-        given.files,
-        model_bands=manifest.bands,
-        pixel_scale_arcsec=manifest.pixel_scale_arcsec,
-        pixel_scale_range_arcsec=manifest.pixel_scale_range_arcsec,
-    ):
-        rows, usable = done + np.arange(len(batch.pixels)), measure_noise(batch.pixels)[1]
-        wanted = usable & ~np.isnan(known.is_lens[rows])
-        logits[rows[wanted]] = model.committee().score(batch.pixels[wanted]).members
-        wanted = usable & has_radius[rows]
-        found = model.radii(batch.pixels[wanted])
-        radii[:, rows[wanted]] = [
-            found[name].to_numpy() for name in ("theta_e_arcsec", "theta_e_err_arcsec")
-        ]
-        done += len(rows)
-    return logits, radii[0], radii[1]
-
-
-def _one_model(cutouts: list[CutoutFile]) -> str:
-    chosen = {choose_model(cutout.tile) for cutout in cutouts}
-    if len(chosen) > 1:
-        raise InputError(
-            "Some of these cutouts suit the model space and some ground, whose scores cannot be "
-            "compared. Evaluate them apart, or give --model."
-        )
-    return chosen.pop()
-
-
-def _write(outputs: Outputs, rows: list[MetricRow], plots: dict[str, bytes]) -> None:
-    write_table(outputs, METRICS, [pa.Table.from_pylist([row._asdict() for row in rows])], {})
-    for name in (ROC_PLOT, RADII_PLOT):
-        if name in plots:
-            outputs.write(name, plots[name])
-        elif outputs.has_record(name):
-            outputs.remove(name)
+    outputs = None if out is None else Outputs.into(out, "evaluate", overwrite=overwrite)
+    return evaluate_cutouts(given, outputs, model, device)

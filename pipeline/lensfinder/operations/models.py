@@ -1,22 +1,38 @@
-"""The `models` verb: what each model can be used on."""
+"""The `models` command: what each model can be used on."""
 
-from collections.abc import Sequence
-from typing import Any
+from __future__ import annotations
 
-from astropy.table import Table
+from typing import TYPE_CHECKING, Annotated, Any
 
-from lensfinder.bundles.bundle import SHIPPED, load_bundle
-from lensfinder.io.files import Location
-from lensfinder.io.globbing import as_list
+from lensfinder.operations.declaration import command
+from lensfinder.options import Argument, Locations
 
+if TYPE_CHECKING:
+    from astropy.table import Table
 
-def models(model: Location | Sequence[Location] | None = None) -> Table:
-    """A row for each shipped model, or for each one named. Every file's checksum is verified."""
-    return Table([_row(location) for location in as_list(model) or SHIPPED])
+    from lensfinder.bundles.bundle import Bundle
 
 
-def _row(location: str) -> dict[str, Any]:
-    bundle = load_bundle(location).verified()
+@command
+def models(
+    model: Annotated[
+        Locations | None,
+        Argument("Names or folders. Default: the shipped ones.", "[MODEL]...", repeats=True),
+    ] = None,
+) -> Table:
+    """Describe models, and check their files.
+
+    Returns a row for each. Every file's checksum is verified.
+    """
+    from astropy.table import Table
+
+    from lensfinder.bundles.bundle import SHIPPED, load_bundle
+    from lensfinder.io.globbing import as_list
+
+    return Table([_row(load_bundle(each).verified()) for each in as_list(model) or SHIPPED])
+
+
+def _row(bundle: Bundle) -> dict[str, Any]:
     manifest = bundle.manifest
     return {
         "name": manifest.name,

@@ -1,50 +1,47 @@
-"""The `rank` verb: new thresholds and candidates from stored scores."""
+"""The `rank` command: new thresholds and candidates from stored scores."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from itertools import chain
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
-from lensfinder.faults import storage_faults
-from lensfinder.io.files import Location
-from lensfinder.reports.writing import write_report
-from lensfinder.selection.candidates import rank_run
-from lensfinder.storage.grades import GradeLog
-from lensfinder.storage.lock import locked
-from lensfinder.storage.model_copies import copy_model
-from lensfinder.storage.records import REPORT
-from lensfinder.storage.remembered import RankSettings, recall, remember
-from lensfinder.storage.run_folder import RunFolder
-from lensfinder.storage.run_outputs import RESULT_FILES, run_inputs, run_outputs
+from lensfinder.operations.declaration import command
+from lensfinder.options import Clear, Fpr, Known, NullOption, Option, Overwrite, RunArgument, Top
 
 if TYPE_CHECKING:
     from astropy.table import Table
 
 
-@storage_faults()
+@command
 def rank(
-    run: Location,
+    run: RunArgument,
     *,
-    fpr: float | str | Sequence[float | str] | None = None,
-    null: Location | None = None,
-    top: int | None = None,
-    known: Location | None = None,
-    match_arcsec: float | None = None,
-    clear: str | Sequence[str] | None = None,
-    overwrite: bool = False,
+    fpr: Fpr = None,
+    null: NullOption = None,
+    top: Top = None,
+    known: Known = None,
+    match_arcsec: Annotated[
+        float | None, Option("How near a listed position an object must lie. Default: 2.")
+    ] = None,
+    clear: Clear = None,
+    overwrite: Overwrite = False,
 ) -> Table:
-    """Choose the candidates of a finished run again, and bring its report up to date.
+    """Choose the candidates again from stored scores. The run remembers these options.
 
-    `fpr` is one false-positive rate or several; the catalog holds what passes the loosest. `null`
-    is "survey", "simulated", a table of non-lenses or another run. `top` is an inspection budget.
-    `known` is a table of known lenses, which are marked and left out of the null.
-    The run remembers these and `match_arcsec` until they are changed, or named in `clear`
-    ("all" for all). `overwrite` replaces a catalog or a report that was edited.
+    Returns the catalog, which holds what passes the loosest rate, and brings the report up to date.
     """
-    given = RankSettings.checked(
-        fpr=fpr, null=null, top=top, known=known, match_arcsec=match_arcsec, clear=clear
-    )
+    options = dict(locals())
+    from lensfinder.reports.writing import write_report
+    from lensfinder.selection.candidates import rank_run
+    from lensfinder.storage.grades import GradeLog
+    from lensfinder.storage.lock import locked
+    from lensfinder.storage.model_copies import copy_model
+    from lensfinder.storage.records import REPORT
+    from lensfinder.storage.remembered import RankSettings, recall, remember
+    from lensfinder.storage.run_folder import RunFolder
+    from lensfinder.storage.run_outputs import RESULT_FILES, run_inputs, run_outputs
+
+    given = RankSettings.taken_from(options)
     run = RunFolder.open(run)
     with locked(run.folder):
         settings = recall(run.folder, given)

@@ -1,35 +1,36 @@
-"""The `report` verb: one HTML file to choose a threshold from, and its figures as JSON."""
+"""The `report` command: one HTML file to choose a threshold from, and its figures as JSON."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
-from lensfinder.faults import storage_faults
-from lensfinder.io.files import Location
-from lensfinder.reports.writing import write_report
-from lensfinder.storage.remembered import ReportSettings
-from lensfinder.storage.run_folder import RunFolder
+from lensfinder.operations.declaration import command
+from lensfinder.options import Clear, Option, Overwrite, RunArgument
 
 if TYPE_CHECKING:
     from astropy.table import Table
 
 
-@storage_faults()
+@command
 def report(
-    run: Location,
+    run: RunArgument,
     *,
-    prevalence: float | None = None,
-    gallery: int | None = None,
-    clear: str | Sequence[str] | None = None,
-    overwrite: bool = False,
+    prevalence: Annotated[
+        float | None, Option("The fraction of lenses assumed for expected purity. Default: 0.001.")
+    ] = None,
+    gallery: Annotated[int | None, Option("Candidates to picture. Default: 24.", "N")] = None,
+    clear: Clear = None,
+    overwrite: Overwrite = False,
 ) -> Table:
-    """Write `report.html` and `report.json` into the run, and return the table of thresholds.
+    """Write the threshold report: one HTML file, and its figures as JSON.
 
-    `prevalence` is the share of objects taken to be lenses, for the expected purity: at first
-    0.001. `gallery` is the number of candidates pictured: at first 24. The run remembers both until
-    they are changed, or named in `clear`. `overwrite` replaces a report that was edited.
+    Returns the table of thresholds. The run remembers `prevalence` and `gallery` until they are
+    changed, or named in `clear`.
     """
-    given = ReportSettings.checked(prevalence=prevalence, gallery=gallery, clear=clear)
+    options = dict(locals())
+    from lensfinder.reports.writing import write_report
+    from lensfinder.storage.remembered import ReportSettings
+    from lensfinder.storage.run_folder import RunFolder
 
+    given = ReportSettings.taken_from(options)
     return write_report(RunFolder.open(run), given, overwrite=overwrite)

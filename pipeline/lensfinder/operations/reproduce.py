@@ -1,127 +1,69 @@
-"""The `reproduce` verb: Table 3 of Schaefer et al. (2018), on the challenge's data or on ours."""
+"""The `reproduce` command: Table 3 of Schaefer et al. (2018), on the challenge's data or ours."""
 
 from __future__ import annotations
 
-import logging
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Literal
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, Literal
 
-import numpy as np
-import pyarrow as pa
-from astropy.table import Table
-
-from lensfinder.bundles.bundle import load_bundle
-from lensfinder.execution.clusters import Device, resolve_device
-from lensfinder.faults import storage_faults
-from lensfinder.io.files import Folder, Location, absolute, fingerprint
-from lensfinder.io.outputs import Outputs
+from lensfinder.operations.declaration import command
 from lensfinder.operations.train import train
-from lensfinder.reproduction import page, results
-from lensfinder.reproduction.plan import PLAN_RECORD, ROW_NAMES, ChosenRows, Plan
-from lensfinder.storage.formats import write_table
-from lensfinder.storage.labelled import LabelledSet
-from lensfinder.training import pending_sets
-from lensfinder.training.datasets import split
-from lensfinder_core.training.recipes import RECIPES
-from lensfinder_core.training.samplers import Rows
+from lensfinder.options import (
+    DaskClient,
+    DeviceOption,
+    Location,
+    MembersAtOnce,
+    Option,
+    Overwrite,
+    Scheduler,
+    Words,
+)
 
 if TYPE_CHECKING:
-    from distributed import Client
-
-PAGE, TABLE_FILE = "table3.md", "table3.csv"
-
-log = logging.getLogger(__name__)
+    from astropy.table import Table
 
 
-@storage_faults()
+_data = partial(Option, metavar="SET", panel="Data (default: simulated)")
+_schedule = partial(Option, panel="Schedule")
+
+
+@command
 def reproduce(
-    out: Location,
+    out: Annotated[Location, Option("The folder to write, or to resume.", "DIR")],
     *,
-    space: Location | None = None,
-    ground: Location | None = None,
-    space_test: Location | None = None,
-    ground_test: Location | None = None,
-    space_sample: Location | None = None,
-    ground_sample: Location | None = None,
-    count: int = 20_000,
-    recipe: Literal["paper", "fast"] = "paper",
-    epochs: float | None = None,
-    passes: int = 8,
-    members: int = 5,
-    single: str | Sequence[str] | None = None,
-    only: str | Sequence[str] | None = None,
-    seed: int = 0,
-    device: Device = "auto",
-    workers: int | None = None,
-    scheduler: str | None = None,
-    client: Client | None = None,
-    overwrite: bool = False,
+    space: Annotated[Location | None, _data("The challenge's space-based training folder.")] = None,
+    ground: Annotated[Location | None, _data("Its ground-based training folder.")] = None,
+    space_test: Annotated[Location | None, _data("Default: the held-out stamps.")] = None,
+    ground_test: Annotated[Location | None, _data("Likewise.")] = None,
+    space_sample: Annotated[Location | None, _data("Other labelled stamps to score too.")] = None,
+    ground_sample: Annotated[Location | None, _data("Likewise.")] = None,
+    count: Annotated[int, Option("Simulated stamps in each set.", ge=100, le=1_000_000)] = 20_000,
+    recipe: Annotated[Literal["paper", "fast"], _schedule("As for `train`.")] = "paper",
+    epochs: Annotated[float | None, _schedule("Default: the recipe's.", gt=0, le=100_000)] = None,
+    passes: Annotated[int, _schedule("Predict over 8 symmetries, or 1.")] = 8,
+    members: Annotated[int, _schedule("The networks in each committee.", ge=1, le=50)] = 5,
+    single: Annotated[Words | None, _schedule("Train one network for these rows.")] = None,
+    only: Annotated[
+        Words | None,
+        _schedule("Run these rows now: baseline,invariant,residual,views,baseline-r,ours,ours-r."),
+    ] = None,
+    seed: Annotated[int, _schedule("Fixes the stamps and the first weights.", ge=0, lt=2**47)] = 0,
+    device: DeviceOption = "auto",
+    workers: MembersAtOnce = None,
+    scheduler: Scheduler = None,
+    client: DaskClient = None,
+    overwrite: Overwrite = False,
 ) -> Table:
-    """Train and test each committee, and return the rows that `out` now holds.
+    """Reproduce Table 3 of Schaefer et al. (2018). Run it again to resume.
 
-    The page is in `meta["markdown"]`. Call it again to resume. The options are those of
-    `lensfinder reproduce --help`.
+    Returns the rows that `out` now holds, with the page in `meta["markdown"]`.
     """
-    sets = {"space": space, "ground": ground, "space_test": space_test, "ground_test": ground_test}
-    plan = Plan.checked(
-        **{name: url and absolute(url) for name, url in sets.items()},
-        count=count, recipe=recipe, epochs=epochs, passes=passes, seed=seed,
-    )  # fmt: skip
-    chosen = ChosenRows.checked(
-        members=members, single=single or (), only=ROW_NAMES if only is None else only
-    )
+    options = dict(locals())
+    from lensfinder.io.outputs import Outputs
+    from lensfinder.reproduction.driver import reproduce_rows
+    from lensfinder.reproduction.plan import ChosenRows, Plan
+
+    plan, chosen = Plan.taken_from(options), ChosenRows.taken_from(options)
     outputs = Outputs.into(out, "reproduce", overwrite=overwrite)
-    samples, folder = {"space": space_sample, "ground": ground_sample}, outputs.folder
-    entries = chosen.entries(plan)
-    sources = {d: _stamps(plan, d, samples[d]) for d in dict.fromkeys(e.data for e in entries)}
-    inputs = [*sets.values(), *samples.values()]
-    outputs.claim(
-        PLAN_RECORD, plan.record(), [PAGE, TABLE_FILE, "models/", "scores/", "stamps/"], inputs
-    )
-    outputs.check([PAGE, TABLE_FILE], inputs)
-    for entry in entries:
-        log.info("Row %s.", entry.name)
-        model = (folder / "models" / entry.name).url
-        learnt, tests = _open(sources[entry.data], folder / "stamps")
-        train(
-            model, data=learnt.folder.url, use_bands=entry.band, architecture=entry.architecture,
-            recipe=recipe, members=entry.members, epochs=epochs, passes=passes, seed=seed,
-            device=device, workers=workers, scheduler=scheduler, client=client,
-        )  # fmt: skip
-        here = "cpu" if device == "cpu" else resolve_device("auto")
-        results.examine(entry, load_bundle(model), tests, folder / "scores", here)
-        _publish(outputs, plan)
-    return _publish(outputs, plan)
-
-
-def _stamps(plan: Plan, data: str, sample: Location | None) -> dict[str, pending_sets.PendingSet]:
-    """Under "train", and perhaps "test" and "sample"."""
-    given = {"train": getattr(plan, data), "test": getattr(plan, f"{data}_test"), "sample": sample}
-    found = {key: pending_sets.from_files(url) for key, url in given.items() if url}
-    if plan.is_simulated:
-        for i, key in enumerate(("train", "test")):
-            found[key] = pending_sets.from_simulator(
-                f"challenge-{data}", plan.count, 2 * plan.seed + i
-            )
-    return found
-
-
-def _open(
-    sources: dict[str, pending_sets.PendingSet], folder: Folder
-) -> tuple[LabelledSet, dict[str, tuple[LabelledSet, Rows]]]:
-    """The training set, and the rows of each set to score. No choice rests on the validation."""
-    sets = {
-        key: pending.open(folder / f"{key}-{fingerprint(pending.about)[:10]}")
-        for key, pending in sources.items()
-    }
-    learnt = sets.pop("train")
-    validation = {"test": (learnt, split(learnt, RECIPES["paper"].held_out)[0])}
-    return learnt, validation | {key: (each, np.arange(len(each))) for key, each in sets.items()}
-
-
-def _publish(outputs: Outputs, plan: Plan) -> Table:
-    rows = page.table_rows(results.read_results(outputs.folder / "scores"))
-    text = page.markdown(rows, plan)
-    outputs.write(PAGE, text)
-    write_table(outputs, TABLE_FILE, [pa.Table.from_pylist(rows)], {})
-    return Table(rows, meta={"markdown": text})
+    samples = {"space": space_sample, "ground": ground_sample}
+    trainer = partial(train, device=device, workers=workers, scheduler=scheduler, client=client)
+    return reproduce_rows(outputs, plan, chosen, samples, trainer, device)

@@ -1,107 +1,61 @@
-"""The `score` verb: scores and Einstein radii for ready-made cutouts."""
+"""The `score` command: scores and Einstein radii for ready-made cutouts."""
 
-import itertools
-import logging
-from collections.abc import Iterator
-from importlib.metadata import version
-from typing import Unpack
+from __future__ import annotations
 
-import pyarrow as pa
-import pyarrow.compute as pc
-from astropy.table import Table
+from typing import TYPE_CHECKING, Annotated, Unpack
 
-from lensfinder.bundles.bundle import Manifest, canonical
-from lensfinder.bundles.scorer import Scorer, with_radii
-from lensfinder.errors import InputError, redact
-from lensfinder.execution.clusters import Device
-from lensfinder.io.files import Location
-from lensfinder.io.globbing import Locations
-from lensfinder.io.outputs import Outputs
-from lensfinder.searching.planning import bands_for, describe_choice
-from lensfinder.searching.unit_tables import spread
-from lensfinder.storage.catalogs import to_astropy, without_nulls
-from lensfinder.storage.formats import check_extension, write_table
-from lensfinder.surveys.cutouts.files import CutoutFile, find_cutouts
-from lensfinder.surveys.cutouts.reading import read_cutouts
-from lensfinder.surveys.images.band_choice import choose_model
-from lensfinder.surveys.measuring import measure_noise
-from lensfinder.surveys.options import Reading
+from lensfinder.operations.declaration import command
+from lensfinder.options import (
+    Argument,
+    DeviceOption,
+    Location,
+    Locations,
+    ModelOption,
+    Option,
+    Overwrite,
+    Reading,
+    SurveyOption,
+)
 
-# Up to this many, float32 throughout costs seconds at most.
-EXACT_CUTOUTS = 5000
-FIRST_COLUMNS = ("file", "score", "theta_e_arcsec", "theta_e_err_arcsec")
-
-log = logging.getLogger(__name__)
+if TYPE_CHECKING:
+    from astropy.table import Table
 
 
+@command
 def score(
-    files: Locations,
-    out: Location | None = None,
+    files: Annotated[
+        Locations, Argument("FITS, npy, HDF5 or Zarr cutouts.", "FILE...", repeats=True)
+    ],
+    out: Annotated[
+        Location | None, Option("CSV, ECSV, FITS, VOTable or Parquet.", "TABLE", required=True)
+    ] = None,
     *,
-    model: Location | None = None,
-    survey: Location | None = None,
-    device: Device = "auto",
-    overwrite: bool = False,
+    model: ModelOption = None,
+    survey: SurveyOption = None,
+    device: DeviceOption = "auto",
+    overwrite: Overwrite = False,
     **reading: Unpack[Reading],
 ) -> Table:
-    """A row for each object in `files` (FITS, npy, HDF5 or Zarr), also written to `out` if given.
+    """Score ready-made cutouts, and measure their Einstein radii.
 
-    Without `model`, each cutout gets the shipped model that suits it, named in `model`.
-    `overwrite` replaces a file that `score` did not write, or that was edited since.
+    Returns a row for each object, and writes them to `out` if that is given. Without `model`, each
+    cutout gets the shipped model that suits it, named in the column `model`.
     """
+    from importlib.metadata import version
+
+    from lensfinder.io.outputs import Outputs
+    from lensfinder.searching.cutout_scores import score_cutouts
+    from lensfinder.storage.catalogs import to_astropy, without_nulls
+    from lensfinder.storage.formats import check_extension, write_table
+    from lensfinder.surveys.cutouts.files import find_cutouts
+
     if out is not None:
         check_extension(out)
     cutouts = find_cutouts(files, survey=survey, **reading)
     if out is not None:
         outputs, name = Outputs.beside(out, "score", overwrite=overwrite)
         outputs.check([name], (url for cutout in cutouts for url in cutout.urls()))
-    exact = sum(cutout.count for cutout in cutouts) <= EXACT_CUTOUTS
-    parts: list[pa.Table] = []
-    notes: dict[str, None] = {}
-    for location, alike in itertools.groupby(cutouts, lambda c: model or choose_model(c.tile)):
-        scorer, group = Scorer.of(canonical(location), device=device, exact=exact), list(alike)
-        notes |= dict.fromkeys(band_notes(group, scorer.bundle.manifest))
-        parts += _scored(group, scorer)
-    if not parts:
-        raise InputError(f"{redact(cutouts[0].tile.images[0].plane.url)} holds no cutouts.")
-    for note in notes:
-        log.info("%s", note)
-    table = pa.concat_tables(parts)
-    table = table.select(
-        [*FIRST_COLUMNS, *(c for c in table.column_names if c not in FIRST_COLUMNS)]
-    )
-    if table["id"].null_count == len(table):
-        table = table.drop_columns("id")
-    if blank := table["score"].null_count:
-        first = table.filter(pc.is_null(table["score"]))["file"][0]
-        log.warning("%d cutouts have no measurable noise and no score, as in %s.", blank, first)
-    meta = {"VERSION": version("lensfinder")}
+    table, meta = score_cutouts(cutouts, model, device), {"VERSION": version("lensfinder")}
     if out is not None:
         write_table(outputs, name, [table], meta)
     return to_astropy(without_nulls(table), meta)
-
-
-def band_notes(cutouts: list[CutoutFile], manifest: Manifest) -> list[str]:
-    """What to tell the user, once, of the bands that the model reads."""
-    choices = (bands_for(cutout.tile, manifest) for cutout in cutouts)
-    return list(dict.fromkeys(n for choice in choices for n in describe_choice(manifest, choice)))
-
-
-def _scored(cutouts: list[CutoutFile], model: Scorer) -> Iterator[pa.Table]:
-    manifest = model.bundle.manifest
-    for batch in read_cutouts(
-        cutouts,
-        model_bands=manifest.bands,
-        pixel_scale_arcsec=manifest.pixel_scale_arcsec,
-        pixel_scale_range_arcsec=manifest.pixel_scale_range_arcsec,
-    ):
-        (usable,) = measure_noise(batch.pixels)[1].nonzero()
-        pixels, count = batch.pixels[usable], len(batch.rows)
-        scores, radii = (
-            spread(part, usable, count) for part in (model.score([pixels]), model.radii(pixels))
-        )
-        table = with_radii(batch.rows, radii)
-        for name in ("score", "probability", "score_spread"):
-            table = table.append_column(name, scores[name])
-        table = table.append_column("model", pa.repeat(manifest.name, count))
-        yield table.append_column("model_fingerprint", pa.repeat(model.fingerprint, count))

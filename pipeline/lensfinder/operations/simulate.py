@@ -1,82 +1,80 @@
-"""The `simulate` verb: labelled stamps, or a mock survey with its truth table."""
+"""The `simulate` command: labelled stamps, or a mock survey with its truth table."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from contextlib import suppress
-from typing import TYPE_CHECKING, Literal
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, Literal
 
-import pyarrow as pa
-from pydantic import ValidationError
-
-from lensfinder.faults import storage_faults
-from lensfinder.io.files import Location
-from lensfinder.io.outputs import Outputs
-from lensfinder.simulation.mock_survey import survey_files, write_survey
-from lensfinder.simulation.settings import SimulationSettings
-from lensfinder.storage import labelled
-from lensfinder.storage.catalogs import to_astropy
+from lensfinder.operations.declaration import command
+from lensfinder.options import InstrumentName, Location, Option, Overwrite, Seed, Words
 
 if TYPE_CHECKING:
     from astropy.table import Table
 
-SIMULATION_RECORD = "simulation.json"
-STAMP_FOLDER = f"{labelled.NAME}/"
+
+_survey = partial(Option, panel="With --kind survey")
 
 
+@command
 def simulate(
-    out: Location,
+    out: Annotated[Location, Option("The folder to write, local or a URL.", "DIR")],
     *,
-    kind: Literal["stamps", "survey"] = "stamps",
-    instrument: Literal["ground", "space", "challenge-ground", "challenge-space"] = "ground",
-    bands: str | Sequence[str] | None = None,
-    population: Literal["training", "unfamiliar"] = "training",
-    lens_fraction: float | None = None,
-    psf_fwhm: float | None = None,
-    depth: float | None = None,
-    seed: int = 0,
-    count: int | None = None,
-    tiles: int | None = None,
-    tile_px: int | None = None,
-    overlap_px: int | None = None,
-    psf_axis_ratio: float | None = None,
-    noise_correlation: float | None = None,
-    overwrite: bool = False,
+    kind: Annotated[
+        Literal["stamps", "survey"],
+        Option("Labelled stamps in Zarr, or FITS tiles with a truth table."),
+    ] = "stamps",
+    instrument: Annotated[
+        InstrumentName,
+        Option('Pixels of 0.2" or of 0.1". The last two imitate the lens challenge.'),
+    ] = "ground",
+    bands: Annotated[
+        Words | None, Option("Some of u,g,r,vis,i,z,y,j,h,k. Default: the instrument's.")
+    ] = None,
+    population: Annotated[
+        Literal["training", "unfamiliar"],
+        Option("unfamiliar has galaxies that the shipped models never saw."),
+    ] = "training",
+    lens_fraction: Annotated[
+        float | None,
+        Option("Of the truth table. Default: 0.45 of stamps, 0.03 of a survey.", ge=0, le=1),
+    ] = None,
+    psf_fwhm: Annotated[
+        float | None, Option("In arcsec. Default: as in training.", ge=0.05, le=3)
+    ] = None,
+    depth: Annotated[
+        float | None,
+        Option("The magnitude of one sigma in one pixel. Default: as in training.", ge=24, le=35),
+    ] = None,
+    seed: Seed = 0,
+    count: Annotated[int | None, Option("How many stamps. Default: 1000.", ge=1)] = None,
+    tiles: Annotated[
+        int | None, _survey("How many, laid out in a square. Default: 4.", ge=1, le=100_000)
+    ] = None,
+    tile_px: Annotated[
+        int | None, _survey("A tile's side, up to 8192. Default: 1500.", ge=128, le=8192)
+    ] = None,
+    overlap_px: Annotated[
+        int | None, _survey("Shared with a neighbour. Default: 120.", ge=0)
+    ] = None,
+    psf_axis_ratio: Annotated[
+        float | None, _survey("Default: 1, a round PSF.", ge=0.4, le=1)
+    ] = None,
+    noise_correlation: Annotated[
+        float | None,
+        _survey("The sigma, in pixels, that smooths the noise. Default: 0.4.", ge=0, le=3),
+    ] = None,
+    overwrite: Overwrite = False,
 ) -> Table:
-    """Write simulated data into the folder `out`, and return its truth table.
+    """Simulate labelled stamps or a mock survey.
 
-    The options are those of `lensfinder simulate --help`. The same options give the same pixels.
+    Returns the truth table. The same options give the same pixels.
     """
-    settings = SimulationSettings.checked(
-        kind=kind, instrument=instrument, bands=bands, population=population,
-        lens_fraction=lens_fraction, psf_fwhm=psf_fwhm, depth=depth, seed=seed, count=count,
-        tiles=tiles, tile_px=tile_px, overlap_px=overlap_px, psf_axis_ratio=psf_axis_ratio,
-        noise_correlation=noise_correlation,
-    )  # fmt: skip
-    with storage_faults():
-        outputs = Outputs.into(out, "simulate", overwrite=overwrite)
-        _clear(outputs, settings)
-        write = _write_stamps if kind == "stamps" else write_survey
-        return to_astropy(write(outputs, settings))
+    options = dict(locals())
+    from lensfinder.io.outputs import Outputs
+    from lensfinder.simulation.driver import write_simulation
+    from lensfinder.simulation.settings import SimulationSettings
+    from lensfinder.storage.catalogs import to_astropy
 
-
-def _clear(outputs: Outputs, settings: SimulationSettings) -> None:
-    """Remove the last simulation's files and record this one, or refuse before touching any."""
-    names = _names(settings)
-    with suppress(OSError, ValidationError):
-        earlier = SimulationSettings.model_validate_json(outputs.folder.read(SIMULATION_RECORD))
-        # Every setting has a default, so another program's file could pass for a record.
-        names += _names(earlier) * ({"kind", "tile_px"} <= earlier.model_fields_set)
-    outputs.check([SIMULATION_RECORD, *names])
-    for name in names:
-        outputs.remove(name)
-    outputs.write(SIMULATION_RECORD, settings.model_dump_json(indent=1) + "\n")
-
-
-def _names(settings: SimulationSettings) -> list[str]:
-    return [STAMP_FOLDER] if settings.kind == "stamps" else survey_files(settings)
-
-
-def _write_stamps(outputs: Outputs, settings: SimulationSettings) -> pa.Table:
-    with outputs.open_folder(STAMP_FOLDER) as folder:
-        return pa.table(labelled.write_simulated(folder.url, settings.simulator(), settings.count))
+    settings = SimulationSettings.taken_from(options)
+    outputs = Outputs.into(out, "simulate", overwrite=overwrite)
+    return to_astropy(write_simulation(outputs, settings))

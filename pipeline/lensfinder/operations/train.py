@@ -1,71 +1,97 @@
-"""The `train` verb: a committee from the simulator or from labelled stamps."""
+"""The `train` command: a committee from the simulator or from labelled stamps."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Literal, Unpack
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, Literal, Unpack
 
-from astropy.table import Table
-
-from lensfinder.bundles.bundle import canonical
-from lensfinder.execution.clusters import Device
-from lensfinder.faults import storage_faults
-from lensfinder.io.files import Location, absolute
-from lensfinder.io.outputs import Outputs
+from lensfinder.operations.declaration import command
 from lensfinder.operations.models import models
-from lensfinder.surveys.options import Reading
-from lensfinder.training.driver import train_bundle
-from lensfinder.training.settings import InstrumentName, TrainSettings
-from lensfinder_core.training.recipes import RecipeName
+from lensfinder.options import (
+    DaskClient,
+    DeviceOption,
+    InstrumentName,
+    Location,
+    MembersAtOnce,
+    Option,
+    Overwrite,
+    Reading,
+    Scheduler,
+    SurveyOption,
+    Words,
+)
 
 if TYPE_CHECKING:
-    from distributed import Client
+    from astropy.table import Table
 
 
-@storage_faults()
+_recipe = partial(Option, panel="Recipe (defaults: the recipe's own)")
+
+
+@command
 def train(
-    out: Location,
+    out: Annotated[Location, Option("The folder to write, or to resume.", "MODEL")],
     *,
-    instrument: InstrumentName | None = None,
-    data: Location | None = None,
-    labels: Location | None = None,
-    radii: Literal["with", "without", "only"] | None = None,
-    architecture: str | Sequence[str] | None = None,
-    recipe: RecipeName | None = None,
-    start: Location | None = None,
-    members: int | None = None,
-    shared_rounds: int | None = None,
-    member_rounds: int | None = None,
-    stamps: int | None = None,
-    steps: int | None = None,
-    batch_size: int | None = None,
-    learning_rate: float | None = None,
-    epochs: float | None = None,
-    passes: int | None = None,
-    held_out: int | None = None,
-    seed: int | None = None,
-    survey: Location | None = None,
-    overwrite: bool = False,
-    device: Device = "auto",
-    workers: int | None = None,
-    scheduler: str | None = None,
-    client: Client | None = None,
+    instrument: Annotated[InstrumentName | None, Option("Train on simulations of this.")] = None,
+    data: Annotated[
+        Location | None, Option("Or on a Zarr set, labelled cutouts or the challenge's.", "SET")
+    ] = None,
+    labels: Annotated[
+        Location | None,
+        Option(
+            "Columns file or id, and is_lens. Default: labels.csv or classifications.csv.", "TABLE"
+        ),
+    ] = None,
+    radii: Annotated[
+        Literal["with", "without", "only"] | None,
+        Option("The Einstein-radius networks. Default: with, for ground and space."),
+    ] = None,
+    architecture: Annotated[
+        Words | None,
+        _recipe(
+            "Ours: polar, dihedral, compact. The paper's: baseline, residual, views, invariant. "
+            "Members take several, as in baseline,invariant, in turn."
+        ),
+    ] = None,
+    recipe: Annotated[
+        Literal["rounds", "fast", "paper"] | None,
+        _recipe("Default: rounds for our architectures, and fast for the paper's."),
+    ] = None,
+    start: Annotated[Location | None, _recipe("A model whose weights the members take.")] = None,
+    members: Annotated[int | None, _recipe("The networks in the committee.")] = None,
+    shared_rounds: Annotated[int | None, _recipe("rounds: those that teach one network.")] = None,
+    member_rounds: Annotated[int | None, _recipe("rounds: those that each member takes.")] = None,
+    steps: Annotated[int | None, _recipe("rounds: the batches in each.")] = None,
+    batch_size: Annotated[int | None, _recipe("The stamps in a step; more on a GPU.")] = None,
+    learning_rate: Annotated[float | None, _recipe("The highest that it reaches.")] = None,
+    epochs: Annotated[float | None, _recipe("fast, paper: times through the stamps.")] = None,
+    passes: Annotated[int | None, _recipe("fast, paper: predict over 8 symmetries, or 1.")] = None,
+    stamps: Annotated[int | None, _recipe("Held in memory at once, and simulated.")] = None,
+    held_out: Annotated[int | None, _recipe("The most stamps kept for validation.")] = None,
+    seed: Annotated[int | None, _recipe("Fixes the stamps and the first weights.")] = None,
+    survey: SurveyOption = None,
+    overwrite: Overwrite = False,
+    device: DeviceOption = "auto",
+    workers: MembersAtOnce = None,
+    scheduler: Scheduler = None,
+    client: DaskClient = None,
     **reading: Unpack[Reading],
 ) -> Table:
-    """Train a model into the folder `out`, and return its row of `lensfinder.models`.
+    """Train a model on simulations or on labelled stamps. Run it again to resume.
 
-    Call it again to resume. The options are those of `lensfinder train --help`. `client` is a Dask
-    client whose workers train the members.
+    Returns its row of `lensfinder.models`. `client` is a Dask client whose workers train the
+    members.
     """
-    settings = TrainSettings.checked(
-        instrument=instrument, data=data and absolute(data), labels=labels and absolute(labels),
-        radii=radii, architecture=architecture, recipe=recipe, members=members,
-        shared_rounds=shared_rounds, member_rounds=member_rounds, stamps=stamps, steps=steps,
-        epochs=epochs, passes=passes, held_out=held_out, seed=seed,
-        survey=survey and str(survey), device=device, workers=workers, scheduler=scheduler,
-        start=start and canonical(start), batch_size=batch_size, learning_rate=learning_rate,
-        reading=reading,
-    )  # fmt: skip
+    options = dict(locals())
+    from lensfinder.bundles.bundle import canonical
+    from lensfinder.io.files import absolute
+    from lensfinder.io.outputs import Outputs
+    from lensfinder.training.driver import train_bundle
+    from lensfinder.training.settings import TrainSettings
+
+    options |= {"data": data and absolute(data), "labels": labels and absolute(labels)}
+    options |= {"survey": survey and str(survey), "start": start and canonical(start)}
+    settings = TrainSettings.taken_from(options)
     outputs = Outputs.into(out, "train", overwrite=overwrite)
     train_bundle(outputs, settings, client)
     return models(outputs.folder.url)

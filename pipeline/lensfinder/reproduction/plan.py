@@ -2,9 +2,10 @@
 
 from typing import Any, Literal, NamedTuple, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import field_validator, model_validator
 
 from lensfinder.errors import redact_values
+from lensfinder.io.files import absolute
 from lensfinder.records import Options
 from lensfinder_core.training.recipes import Recipe
 
@@ -34,11 +35,16 @@ class Plan(Options):
     ground: str | None = None
     space_test: str | None = None
     ground_test: str | None = None
-    count: int = Field(20_000, ge=100, le=1_000_000)
+    count: int = 20_000
     recipe: Literal["paper", "fast"] = "paper"
-    epochs: float | None = Field(None, gt=0, le=100_000)
+    epochs: float | None = None
     passes: Literal[1, 8] = 8
-    seed: int = Field(0, ge=0, lt=2**47)
+    seed: int = 0
+
+    @field_validator("space", "ground", "space_test", "ground_test", mode="before")
+    @classmethod
+    def _from_any_folder(cls, given: Any) -> Any:
+        return given and absolute(given)
 
     @model_validator(mode="after")
     def _tests_follow_training(self) -> Self:
@@ -63,24 +69,24 @@ class Plan(Options):
 class ChosenRows(Options):
     """The rows to run now, and the sizes of their committees."""
 
-    members: int = Field(5, ge=1, le=50)
-    single: tuple[str, ...] = ()
-    only: tuple[str, ...] = ROW_NAMES
+    members: int
+    single: tuple[str, ...] | None
+    only: tuple[str, ...] | None
 
     @field_validator("single", "only", mode="before")
     @classmethod
     def _known_rows(cls, given: Any) -> Any:
         names = given.replace(",", " ").split() if isinstance(given, str) else given
-        if set(names) - set(ROW_NAMES):
+        if set(names or ()) - set(ROW_NAMES):
             raise ValueError(f"got {given!r}, and expected some of {', '.join(ROW_NAMES)}")
         return names
 
     def entries(self, plan: Plan) -> list[CommitteeSpec]:
         entries = []
-        for row in self.only:
+        for row in ROW_NAMES if self.only is None else self.only:
             name, _, band = row.partition("-")
             architecture = Recipe().architecture(0) if name == "ours" else name
-            members = 1 if row in self.single else self.members
+            members = 1 if row in (self.single or ()) else self.members
             entries += [
                 CommitteeSpec(data, architecture, band or None, members)
                 for data in plan.data()

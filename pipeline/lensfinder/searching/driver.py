@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
@@ -19,7 +19,7 @@ from lensfinder.searching.catalog_partition import CatalogPartition
 from lensfinder.searching.costs import require_room
 from lensfinder.searching.overlaps import merge_overlaps
 from lensfinder.searching.planning import GroupPlan, Unit, in_tasks
-from lensfinder.searching.progress import Progress, Watcher
+from lensfinder.searching.progress import Observer, Progress
 from lensfinder.searching.settings import SearchSettings
 from lensfinder.searching.setup import SearchSetup, set_up
 from lensfinder.searching.tasks import Outcome, SearchJob, process_units, record_failure
@@ -37,9 +37,34 @@ if TYPE_CHECKING:
     from distributed import Client
 
 GROUPS_PER_TASK = 8
+FAILURES_SHOWN = 10
 WORKER_DIED = "the worker died each time it took this tile. If memory ran out, lower --block-px."
 
 log = logging.getLogger(__name__)
+
+
+def run_search(
+    settings: SearchSettings,
+    ranking: RankSettings,
+    client: Client | None,
+    observer: Observer | None,
+) -> RunFolder:
+    """The stages, in their order."""
+    observer = observer or Observer()
+    with ExitStack() as stack:
+        search = observer.stage(
+            "plan", lambda: stack.enter_context(open_search(settings, ranking, client=client))
+        )
+        stages: dict[str, Callable[[], None]] = {
+            "score": functools.partial(search.score, observer),
+            "merge": search.merge,
+        }
+        if settings.until == "candidates":
+            stages |= {"rank": search.rank, "report": search.report}
+        for name, work in stages.items():
+            observer.stage(name, work)
+            observer.finished(name, search.run)
+        return search.run
 
 
 @contextmanager
@@ -86,7 +111,7 @@ def _begin(prepared: SearchSetup) -> tuple[SearchSetup, RunFolder]:
 
 @dataclass
 class Search:
-    """Call `score`, `merge`, `rank` and `report` in this order. Each may be called again."""
+    """A method for each stage. Each may be called again after a transient fault."""
 
     prepared: SearchSetup
     run: RunFolder
@@ -94,11 +119,11 @@ class Search:
     lease: Lease
     overwrite: bool
 
-    def score(self, watch: Watcher = lambda _: None) -> None:
+    def score(self, observer: Observer | None = None) -> None:
         """Find, cut and score the objects of every tile that is not done."""
         progress = Progress(sum(group.size_bytes for group in self.prepared.survey.groups))
         succeeded, bad_input = False, True
-        with storage_faults():
+        with storage_faults(), (observer or Observer()).progress() as watch:
             for outcome in self._outcomes(self._units(progress)):
                 self.lease.require_held()
                 succeeded |= outcome.error is None
@@ -111,18 +136,20 @@ class Search:
 
     def merge(self) -> None:
         """Count each object once where tiles overlap."""
-        with storage_faults():
-            merge_overlaps(self.run, self.runner)
-            self.run = self.run.save(merged=True)
+        merge_overlaps(self.run, self.runner)
+        self.run = self.run.save(merged=True)
+        causes = list(self.run.failures().values())
+        for cause in causes[:FAILURES_SHOWN]:
+            log.warning("A tile failed. %s", cause)
+        if len(causes) > FAILURES_SHOWN:
+            log.warning("%d tiles failed in all; `lensfinder status` lists them.", len(causes))
 
     def rank(self) -> None:
         """Write `candidates.csv`, with Einstein radii."""
-        with storage_faults():
-            rank_run(self.run, self.prepared.ranking, self.runner, overwrite=self.overwrite)
+        rank_run(self.run, self.prepared.ranking, self.runner, overwrite=self.overwrite)
 
     def report(self) -> None:
-        with storage_faults():
-            write_report(self.run, overwrite=self.overwrite)
+        write_report(self.run, overwrite=self.overwrite)
 
     def _units(self, progress: Progress) -> Iterator[Unit]:
         """Lazily, so that scoring starts while later headers are still unread."""

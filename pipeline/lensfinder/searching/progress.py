@@ -6,6 +6,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import timedelta
+from typing import TypeVar
+
+from lensfinder.storage.run_folder import RunFolder
+
+Result = TypeVar("Result")
 
 
 @dataclass
@@ -48,20 +53,29 @@ class Progress:
 Watcher = Callable[[Progress], None]
 
 
-@contextmanager
-def progress_bar() -> Iterator[Watcher]:
-    """A bar on standard error, where that is a terminal or a notebook."""
-    from rich import progress as rich
-    from rich.console import Console
+class Observer:
+    """Follows a search through its stages. A workflow manager's makes a task of each."""
 
-    console = Console(stderr=True)
-    columns: list[str | rich.ProgressColumn] = [
-        rich.SpinnerColumn(),
-        rich.BarColumn(),
-        rich.TaskProgressColumn(),
-        "{task.description}",
-    ]
-    shown = sys.stderr.isatty() or console.is_jupyter
-    with rich.Progress(*columns, console=console, disable=not shown) as bar:
-        task = bar.add_task("starting", total=1.0)
-        yield lambda now: bar.update(task, completed=now.fraction, description=str(now))
+    def stage(self, name: str, work: Callable[[], Result]) -> Result:
+        return work()
+
+    def finished(self, name: str, run: RunFolder) -> None:
+        """The stage `name` has stored its results."""
+
+    @contextmanager
+    def progress(self) -> Iterator[Watcher]:
+        """A bar on standard error, where that is a terminal or a notebook."""
+        from rich import progress as rich
+        from rich.console import Console
+
+        console = Console(stderr=True)
+        columns: list[str | rich.ProgressColumn] = [
+            rich.SpinnerColumn(),
+            rich.BarColumn(),
+            rich.TaskProgressColumn(),
+            "{task.description}",
+        ]
+        shown = sys.stderr.isatty() or console.is_jupyter
+        with rich.Progress(*columns, console=console, disable=not shown) as bar:
+            task = bar.add_task("starting", total=1.0)
+            yield lambda now: bar.update(task, completed=now.fraction, description=str(now))

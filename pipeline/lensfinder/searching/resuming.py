@@ -6,10 +6,11 @@ import pyarrow as pa
 from lensfinder.errors import DamagedRunError
 from lensfinder.faults import TileError
 from lensfinder.io.files import Folder
+from lensfinder.options import Keep
 from lensfinder.searching.planning import Unit
 from lensfinder.searching.unit_tables import rows_to_cut, with_quality
 from lensfinder.storage.stamp_store import shards
-from lensfinder.storage.units import DAMAGE, RECEIPT, STAMPS, Keep, Receipt, UnitFolder
+from lensfinder.storage.units import DAMAGE, RECEIPT, STAMPS, Receipt, UnitFolder
 from lensfinder.surveys.images.blocks import BlockImages
 from lensfinder.surveys.measuring import cut_and_measure
 

@@ -1,25 +1,22 @@
 """What a search is asked to do."""
 
 import os
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
-from lensfinder.execution.clusters import Device
 from lensfinder.io.globbing import as_list
+from lensfinder.options import Device, Keep, Until
 from lensfinder.records import Options
 from lensfinder.searching import BLOCK_PX
-from lensfinder.storage.units import Keep
 
 
 def as_text(value: object) -> object:
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
-Until = Literal["stamps", "candidates"]
 Path = Annotated[str, BeforeValidator(as_text)]
 Paths = Annotated[tuple[str, ...], BeforeValidator(as_list)]
-MAX_WORKERS = 1024
 
 
 class SearchSettings(Options):
@@ -34,8 +31,8 @@ class SearchSettings(Options):
     until: Until = "candidates"
     keep: Keep = "all"
     screen: bool = True
-    block_px: int = Field(default=BLOCK_PX, ge=128)
-    workers: int | None = Field(default=None, ge=1, le=MAX_WORKERS)
+    block_px: int = BLOCK_PX
+    workers: int | None = None
     device: Device = "auto"
     scheduler: str | None = None
     overwrite: bool = Field(default=False, exclude=True)

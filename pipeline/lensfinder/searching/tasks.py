@@ -15,6 +15,7 @@ from lensfinder.errors import DamagedRunError, InputError
 from lensfinder.execution.runners import stop_if_cancelled
 from lensfinder.faults import TileError, as_tile_error
 from lensfinder.io.files import Folder, fingerprint
+from lensfinder.options import Keep
 from lensfinder.searching.planning import Unit
 from lensfinder.searching.resuming import reusable_receipt
 from lensfinder.searching.unit_tables import rows_to_cut, score_table, with_quality
@@ -23,7 +24,6 @@ from lensfinder.storage.units import (
     FAILURE,
     STAMPS,
     Counts,
-    Keep,
     Receipt,
     TableEntry,
     TableName,

@@ -5,9 +5,10 @@ from dataclasses import replace
 from typing import Any, Literal, Self
 
 import torch
-from pydantic import Field, field_validator, model_validator
+from pydantic import field_validator, model_validator
 
 from lensfinder.errors import InputError
+from lensfinder.options import InstrumentName
 from lensfinder.records import Options
 from lensfinder_core.sim import unfamiliar
 from lensfinder_core.sim.canvas import flux_of
@@ -32,19 +33,19 @@ class SimulationSettings(Options):
     """The options of `lensfinder simulate --help`."""
 
     kind: Literal["stamps", "survey"] = "stamps"
-    instrument: Literal["ground", "space", "challenge-ground", "challenge-space"] = "ground"
+    instrument: InstrumentName = "ground"
     bands: tuple[str, ...] | None = None
     population: Literal["training", "unfamiliar"] = "training"
-    lens_fraction: float | None = Field(None, ge=0, le=1)
-    psf_fwhm: float | None = Field(None, ge=0.05, le=3)
-    depth: float | None = Field(None, ge=24, le=35)
-    seed: int = Field(0, ge=0, lt=UNSEEN_SEED)
-    count: int = Field(1000, ge=1)
-    tiles: int = Field(4, ge=1, le=100_000)
-    tile_px: int = Field(1500, ge=128, le=8192)
-    overlap_px: int = Field(120, ge=0)
-    psf_axis_ratio: float = Field(1.0, ge=0.4, le=1)
-    noise_correlation: float = Field(0.4, ge=0, le=3)
+    lens_fraction: float | None = None
+    psf_fwhm: float | None = None
+    depth: float | None = None
+    seed: int = 0
+    count: int = 1000
+    tiles: int = 4
+    tile_px: int = 1500
+    overlap_px: int = 120
+    psf_axis_ratio: float = 1.0
+    noise_correlation: float = 0.4
 
     @field_validator("bands", mode="before")
     @classmethod

@@ -9,10 +9,10 @@ from pydantic import ValidationError
 
 from lensfinder.errors import DamagedRunError
 from lensfinder.io.files import Folder, checksum, from_parquet, to_parquet
+from lensfinder.options import Keep
 from lensfinder.records import Record
 from lensfinder.storage.stamp_store import StampReader, shards
 
-Keep = Literal["all", "candidates"]
 TableName = Literal["objects", "coverage", "scores", "copies", "radii"]
 RECEIPT = "receipt.json"
 STAMPS = "stamps.zarr"

@@ -1,8 +1,7 @@
 """Every setting that changes how pixels and objects are read."""
 
 import re
-from collections.abc import Sequence
-from typing import Annotated, Any, Literal, Self, TypedDict
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, StringConstraints
 
@@ -150,28 +149,6 @@ class SurveyOptions(Conventions):
         filled = {name: getattr(preset, name) for name in gaps}
         filled["roles"] = {**(preset.roles or {}), **(self.roles or {})}
         return self.model_copy(update=filled)
-
-
-class Reading(TypedDict, total=False):
-    """The options that commands take as keywords; the rest need a survey.toml. None is unset."""
-
-    pixel_scale: float | None
-    bands: str | Sequence[str] | None
-    use_bands: str | Sequence[str] | None
-    band_from: Literal["name", "header"] | None
-    hdu: int | str | None
-    exclude: str | Sequence[str] | None
-    zero_point: float | None
-    detection_sigma: float | None
-    min_mag: float | None
-    max_mag: float | None
-    min_size: float | None
-    max_size: float | None
-    drop_stars: bool
-    id_column: str | None
-    ra_column: str | None
-    dec_column: str | None
-    mag_column: str | None
 
 
 # In a survey.toml and in `SurveyOptions`, these options carry their unit in their name.

@@ -1,4 +1,3 @@
-import inspect
 import json
 import subprocess
 import sys
@@ -12,7 +11,6 @@ import lensfinder
 from lensfinder import cli
 from tests.searching import untrained_model, write_tiles
 
-VERBS = [verb for verbs in cli.VERBS.values() for verb in verbs]
 COLUMNS = {
     *("id", "ra", "dec", "rank", "score", "probability", "score_spread", "fpr", "null"),
     *("theta_e_arcsec", "theta_e_err_arcsec", "tile", "flags"),
@@ -35,23 +33,11 @@ def test_help_imports_nothing_heavy_and_a_whole_search_no_prefect(tmp_path):
     write_tiles(tmp_path / "tiles", columns=[(0, 200)], width=200, height=120)
     script = (
         "import sys, lensfinder.cli; lensfinder.cli.build_app();"
-        "assert not {'torch', 'astropy', 'numpy', 'distributed'} & set(sys.modules);"
+        "assert not {'torch', 'astropy', 'numpy', 'distributed', 'pydantic'} & set(sys.modules);"
         "lensfinder.search('tiles', 'run', top=1); assert 'prefect' not in sys.modules"
     )
     assert subprocess.run([sys.executable, "-c", script], cwd=tmp_path).returncode == 0
     assert (tmp_path / "run/report.html").exists()
-
-
-@pytest.mark.parametrize("verb", VERBS)
-def test_each_command_is_a_function_with_the_same_options(verb):
-    from importlib import import_module
-
-    own = import_module(f"lensfinder.cli.{verb}").command.__code__
-    options = set(own.co_varnames[: own.co_argcount + own.co_kwonlyargcount])
-    about_the_terminal = {"json", "more_rates"}
-    assert options - about_the_terminal <= set(
-        inspect.signature(getattr(lensfinder, verb)).parameters
-    )
 
 
 def truncated(path):

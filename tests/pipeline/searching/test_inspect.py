@@ -3,8 +3,8 @@ import pytest
 
 import lensfinder
 from lensfinder.cli import main
-from lensfinder.cli.reading import OPTIONS
-from lensfinder.surveys.options import SETTING_NAMES, Reading, SurveyOptions
+from lensfinder.options import Reading
+from lensfinder.surveys.options import SETTING_NAMES, SurveyOptions
 from lensfinder.surveys.survey import load_survey
 from tests.fits_files import SHAPE, noise, wcs_cards, write_image
 from tests.searching import untrained_model
@@ -74,8 +74,6 @@ def test_the_command_shows_the_good_tiles_and_names_the_option_for_the_rest(fold
     assert "--bands g,r" in printed.err
 
 
-def test_the_options_of_the_cli_and_of_python_are_the_same_settings():
-    assert OPTIONS.keys() == Reading.__annotations__.keys()
-    assert {
-        SETTING_NAMES.get(name, name) for name in OPTIONS
-    } - SurveyOptions.model_fields.keys() == {"exclude"}
+def test_each_option_on_reading_is_a_setting_of_a_survey_file():
+    settings = {SETTING_NAMES.get(name, name) for name in Reading.__annotations__}
+    assert settings - SurveyOptions.model_fields.keys() == {"exclude"}

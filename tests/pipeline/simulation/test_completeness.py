@@ -4,7 +4,6 @@ from astropy.io import fits
 from astropy.wcs import WCS
 
 import lensfinder
-import lensfinder.operations.completeness
 from lensfinder import InputError
 from lensfinder.cli import main
 from lensfinder.simulation.sites import plan_patches
@@ -30,8 +29,7 @@ def run(sky, tmp_path_factory):
 @pytest.fixture
 def no_reports(monkeypatch):
     """Drawing them takes longer than all else here."""
-    for verb in ("report", "completeness"):
-        monkeypatch.setattr(f"lensfinder.operations.{verb}.write_report", lambda *_, **__: None)
+    monkeypatch.setattr("lensfinder.reports.writing.write_report", lambda *_, **__: None)
     monkeypatch.setattr("lensfinder.reports.completeness.completeness_plot", lambda rows: b"")
 
 

@@ -7,7 +7,7 @@ from astropy.wcs import WCS
 import lensfinder
 from lensfinder import InputError
 from lensfinder.cli import main
-from lensfinder.operations.demo import lenses_among, planted_lenses
+from lensfinder.simulation.truth import lenses_among, planted_lenses
 from lensfinder.storage.labelled import LabelledSet
 
 SMALL = {"kind": "survey", "bands": "r", "tiles": 2, "tile_px": 500, "overlap_px": 200}

@@ -1,45 +1,14 @@
+"""The table of `inspect`, in words."""
+
 import itertools
 import math
 from collections.abc import Iterator
-from typing import Annotated, Any
-
-import typer
-
-from lensfinder.cli.options import Overwrite
-from lensfinder.cli.reading import CatalogOption, Inputs, SurveyOption, with_reading_options
-from lensfinder.cli.search import ModelOption
-from lensfinder.errors import InputError, redact
+from typing import Any
 
 
-@with_reading_options
-def command(
-    inputs: Inputs,
-    model: ModelOption = None,
-    catalog: CatalogOption = None,
-    survey: SurveyOption = None,
-    write: Annotated[
-        str | None,
-        typer.Option(metavar="FILE", help="Save the settings as a commented survey.toml."),
-    ] = None,
-    limit: Annotated[
-        int, typer.Option(min=0, help="Read the headers of this many tiles; 0 reads all.")
-    ] = 100,
-    overwrite: Overwrite = False,
-    **reading: Any,
-) -> None:
-    """Show how the files will be read, and estimate objects, disk and time."""
-    from lensfinder.operations.inspect import inspect
-
-    table = inspect(
-        inputs, model=model, catalog=catalog, survey=survey, write=write, limit=limit,
-        overwrite=overwrite, **reading,
-    )  # fmt: skip
+def inspection_lines(table: Any) -> list[str]:
     rows = [dict(zip(table.colnames, row, strict=True)) for row in table]
-    print(*_tiles(rows), *_ignored(rows), *_totals(table.meta), sep="\n")
-    if write:
-        print(f"Wrote {redact(write)}; give it to `lensfinder search` as its INPUT.")
-    if refusals := dict.fromkeys(row["note"] for row in rows if row["use"] == "refused"):
-        raise InputError("\n".join(refusals))
+    return [*_tiles(rows), *_ignored(rows), *_totals(table.meta)]
 
 
 def _place(row: dict[str, Any]) -> str:
