@@ -53,6 +53,8 @@ def _parameter(name: str, declared: Declared, panel: str | None = None) -> tuple
     if isinstance(option, Argument):
         return Annotated[kind, typer.Argument(**about)], default
     flag = name.rstrip("_").replace("_", "-")
+    if kind is bool:
+        about["metavar"] = ""
     flags = f"--{flag}/--no-{flag}" if kind is bool and default is not False else f"--{flag}"
     return Annotated[
         kind, typer.Option(flags, rich_help_panel=option.panel or panel, **about)

@@ -34,6 +34,7 @@ def test_help_imports_nothing_heavy_and_a_whole_search_no_prefect(tmp_path):
     script = (
         "import sys, lensfinder.cli; lensfinder.cli.build_app();"
         "assert not {'torch', 'astropy', 'numpy', 'distributed', 'pydantic'} & set(sys.modules);"
+        "assert lensfinder.flags.Flag.SCREENED;"
         "lensfinder.search('tiles', 'run', top=1); assert 'prefect' not in sys.modules"
     )
     assert subprocess.run([sys.executable, "-c", script], cwd=tmp_path).returncode == 0

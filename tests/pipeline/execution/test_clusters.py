@@ -4,23 +4,29 @@ import gc
 import os
 import sys
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from pathlib import Path
 
 import dask
+import numpy as np
 import psutil
+import pyarrow as pa
 import pytest
 import torch
 from distributed import Client, LocalCluster, Security, get_worker
 
+import lensfinder
 from lensfinder.bundles import scorer
 from lensfinder.errors import InputError, LensfinderError, TransientError
 from lensfinder.execution import local_cluster
 from lensfinder.execution.clusters import open_runner
 from lensfinder.execution.runners import stop_if_cancelled
+from lensfinder.flags import Flag
 from lensfinder.searching.driver import open_search
+from lensfinder.searching.progress import Observer
 from lensfinder.searching.settings import SearchSettings
 from lensfinder.storage.remembered import RankSettings
+from lensfinder_core.inference.int8 import supports_int8
 from tests import disturbances
 from tests.services import (
     HOST,
@@ -97,6 +103,28 @@ def test_cpu_workers_cut_for_gpu_workers_on_the_callers_client(client, survey, t
     assert dict(client.gather(futures)) == {"cpu": 0, "gpu": 1}
 
 
+@pytest.mark.skipif(not supports_int8(), reason="this CPU has no int8")
+def test_the_shipped_screen_and_int8_committee_on_workers_agree_with_float32(
+    client, tmp_path, monkeypatch
+):
+    def search(name, **options):
+        run = lensfinder.search(tmp_path / "sky/tiles", tmp_path / name, device="cpu", **options)
+        table = pa.concat_tables(run.scored()).sort_by("id")
+        return table["score"].to_numpy(), table["flags"].to_numpy() & Flag.SCREENED > 0
+
+    sky = {"kind": "survey", "bands": "g,r,i", "tiles": 1, "tile_px": 1400, "lens_fraction": 0.05}
+    lensfinder.simulate(tmp_path / "sky", **sky)
+    monkeypatch.setattr("lensfinder.searching.driver.write_report", lambda *_, **__: None)
+    exact, _ = search("small", top=1)
+    monkeypatch.setattr("lensfinder.searching.setup.TINY_PIXELS", 0)
+    scores, stopped = search("large", top=1, client=client)
+    assert 0.2 < stopped.mean() < 0.99
+    best = np.argsort(-exact)[:5]
+    np.testing.assert_allclose(scores[best], exact[best], atol=1e-3)
+    rounding = np.abs(scores - exact)[~stopped]
+    assert 1e-3 < rounding.max() < 1
+
+
 def test_a_gpu_workers_threads_overlap(client):
     def meet(_):
         worker = get_worker()
@@ -161,6 +189,8 @@ def test_scoring_starts_while_most_headers_are_unread(client, survey, tmp_path, 
     def stop(_):
         raise InputError("enough")
 
+    observer = Observer()
+    observer.progress = lambda: nullcontext(stop)
     (tmp_path / "tiles").mkdir()
     for index in range(2000):
         (tmp_path / f"tiles/tile{index}_r.fits").symlink_to(survey.tiles / "tile0_r.fits")
@@ -170,7 +200,7 @@ def test_scoring_starts_while_most_headers_are_unread(client, survey, tmp_path, 
         open_search(settings, RankSettings(), client=client) as search,
         pytest.raises(InputError, match="enough"),
     ):
-        search.score(stop)
+        search.score(observer)
     assert list(tmp_path.glob("run/units/*/scores.parquet"))
     assert len(list(tmp_path.glob("run/tiles/*.json"))) < 200
     assert len(list(tmp_path.glob("run/catalog/*"))) < 200
