@@ -7,7 +7,7 @@ from prefect import Flow
 from pydantic import BeforeValidator, Field
 
 from lensfinder.errors import redact_values
-from lensfinder.searching.settings import as_text
+from lensfinder.searching.settings import path_as_text
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
@@ -16,7 +16,9 @@ Result = TypeVar("Result")
 # them against the flow's schema first, so there a URL that `redact` would change is refused.
 _HAS_CREDENTIALS = r"://([^/]*|[^/:]*:[0-9]*[^/0-9].*)@|[Hh][Tt][Tt][Pp][Ss]?://[^?]*\?"
 Url = Annotated[
-    str, BeforeValidator(as_text), Field(json_schema_extra={"not": {"pattern": _HAS_CREDENTIALS}})
+    str,
+    BeforeValidator(path_as_text),
+    Field(json_schema_extra={"not": {"pattern": _HAS_CREDENTIALS}}),
 ]
 
 

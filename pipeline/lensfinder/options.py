@@ -47,6 +47,13 @@ Until = Literal["stamps", "candidates"]
 InstrumentName = Literal["ground", "space", "challenge-ground", "challenge-space"]
 DaskClient: TypeAlias = "Client | None"
 
+
+def split_words(given: object) -> list[str]:
+    """The words of "g,r", of "g r" and of a sequence of such texts or of numbers."""
+    texts = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    return [word for text in texts for word in str(text).replace(",", " ").split()]
+
+
 RunArgument = Annotated[Location, Argument("The folder that a search wrote.", "RUN")]
 Inputs = Annotated[
     Locations, Argument("Files, folders, globs, URLs or a survey.toml.", "INPUT...", repeats=True)

@@ -14,10 +14,9 @@ from lensfinder.evaluation.plots import RadiusSample, plot_radii, plot_roc
 from lensfinder.execution.clusters import Device
 from lensfinder.io.files import Location
 from lensfinder.io.outputs import Outputs
-from lensfinder.searching.cutout_scores import EXACT_CUTOUTS, band_notes
+from lensfinder.searching.cutout_scores import EXACT_CUTOUTS, band_notes, cutout_batches
 from lensfinder.storage.formats import write_table
 from lensfinder.surveys.cutouts.files import CutoutFile
-from lensfinder.surveys.cutouts.reading import read_cutouts
 from lensfinder.surveys.images.band_choice import choose_model
 from lensfinder.surveys.measuring import measure_noise
 from lensfinder.training.cutouts import LabelledCutouts
@@ -72,12 +71,7 @@ def _measure(given: LabelledCutouts, model: Scorer) -> tuple[Floats, Floats, Flo
     logits = np.full((len(known.is_lens), len(manifest.committee)), np.nan)
     radii, done = np.full((2, len(logits)), np.nan), 0
     has_radius = np.isfinite(known.theta_e_arcsec) & (known.is_lens != 0)
-    for batch in read_cutouts(
-        given.files,
-        model_bands=manifest.bands,
-        pixel_scale_arcsec=manifest.pixel_scale_arcsec,
-        pixel_scale_range_arcsec=manifest.pixel_scale_range_arcsec,
-    ):
+    for batch in cutout_batches(given.files, manifest):
         rows, usable = done + np.arange(len(batch.pixels)), measure_noise(batch.pixels)[1]
         wanted = usable & ~np.isnan(known.is_lens[rows])
         logits[rows[wanted]] = model.committee().score(batch.pixels[wanted]).members

@@ -12,8 +12,8 @@ from scipy.stats import binom
 
 from lensfinder.bundles.bundle import Bundle
 from lensfinder.evaluation.plots import MOST_POINTS, RadiusSample
+from lensfinder.searching.cutout_scores import cutout_batches
 from lensfinder.surveys.cutouts.files import CutoutFile
-from lensfinder.surveys.cutouts.reading import read_cutouts
 from lensfinder.training.regressors import (
     lenses_in_the_bands_of,
     load_estimator,
@@ -124,13 +124,7 @@ def embed_both_domains(
     bundle: Bundle, cutouts: Sequence[CutoutFile], chosen: NDArray[np.bool_]
 ) -> tuple[RadiusSample, Floats]:
     """Fresh simulations in the bands of the `chosen` cutouts, and those cutouts' embeddings."""
-    manifest, estimator = bundle.manifest, load_estimator(bundle)
-    batches = read_cutouts(
-        cutouts,
-        model_bands=manifest.bands,
-        pixel_scale_arcsec=manifest.pixel_scale_arcsec,
-        pixel_scale_range_arcsec=manifest.pixel_scale_range_arcsec,
-    )
+    estimator, batches = load_estimator(bundle), cutout_batches(cutouts, bundle.manifest)
     every = itertools.chain.from_iterable(batch.pixels for batch in batches)
     first = itertools.islice(itertools.compress(every, chosen), MOST_POINTS)
     # A copy, or each stamp would keep its whole batch in memory.

@@ -1,13 +1,11 @@
 """The plots of `evaluate`: ROC curves, and whether radii and their errors can be believed."""
 
-import io
 import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter
 
 from lensfinder.reports.plots import BLUE, GREY, panels, png
@@ -29,15 +27,12 @@ class RadiusSample(NamedTuple):
 
 def plot_radii(domains: Mapping[str, RadiusSample]) -> bytes:
     """A PNG of predicted against true radii, calibration, and an Isomap of all the domains."""
-    figure = Figure(figsize=(13, 4.4), layout="constrained")
-    radii, calibration, embeddings = figure.subplots(1, 3)
+    figure, (radii, calibration, embeddings) = panels(3, size=(13.0, 4.4))
     shown = {name: _thinned(sample) for name, sample in domains.items()}
     _against_truth(radii, shown)
     _calibration(calibration, domains)
     _embeddings(embeddings, shown)
-    buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=90)
-    return buffer.getvalue()
+    return png(figure)
 
 
 def _thinned(sample: RadiusSample) -> RadiusSample:
@@ -62,7 +57,7 @@ def _calibration(axes: Axes, domains: Mapping[str, RadiusSample]) -> None:
         axes.plot(levels, inside)
     axes.plot([0, 1], [0, 1], color="black", linewidth=0.8)
     axes.text(0.97, 0.08, "overconfident", ha="right", color="grey")
-    axes.set(xlabel="probability of the interval", ylabel="share inside it", title="Calibration")
+    axes.set(xlabel="probability of the interval", ylabel="fraction inside it", title="Calibration")
 
 
 def _embeddings(axes: Axes, domains: Mapping[str, RadiusSample]) -> None:

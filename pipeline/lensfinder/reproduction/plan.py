@@ -6,6 +6,7 @@ from pydantic import field_validator, model_validator
 
 from lensfinder.errors import redact_values
 from lensfinder.io.files import absolute
+from lensfinder.options import split_words
 from lensfinder.records import Options
 from lensfinder_core.training.recipes import Recipe
 
@@ -76,7 +77,7 @@ class ChosenRows(Options):
     @field_validator("single", "only", mode="before")
     @classmethod
     def _known_rows(cls, given: Any) -> Any:
-        names = given.replace(",", " ").split() if isinstance(given, str) else given
+        names = None if given is None else split_words(given)
         if set(names or ()) - set(ROW_NAMES):
             raise ValueError(f"got {given!r}, and expected some of {', '.join(ROW_NAMES)}")
         return names

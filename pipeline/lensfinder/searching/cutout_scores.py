@@ -2,7 +2,7 @@
 
 import itertools
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,7 +15,7 @@ from lensfinder.io.files import Location
 from lensfinder.searching.planning import bands_for, describe_choice
 from lensfinder.searching.unit_tables import spread
 from lensfinder.surveys.cutouts.files import CutoutFile
-from lensfinder.surveys.cutouts.reading import read_cutouts
+from lensfinder.surveys.cutouts.reading import CutoutBatch, read_cutouts
 from lensfinder.surveys.images.band_choice import choose_model
 from lensfinder.surveys.measuring import measure_noise
 
@@ -56,14 +56,19 @@ def band_notes(cutouts: list[CutoutFile], manifest: Manifest) -> list[str]:
     return list(dict.fromkeys(n for choice in choices for n in describe_choice(manifest, choice)))
 
 
-def _scored(cutouts: list[CutoutFile], model: Scorer) -> Iterator[pa.Table]:
-    manifest = model.bundle.manifest
-    for batch in read_cutouts(
+def cutout_batches(cutouts: Sequence[CutoutFile], manifest: Manifest) -> Iterator[CutoutBatch]:
+    """As stamps in the bands and the pixels of a model."""
+    return read_cutouts(
         cutouts,
         model_bands=manifest.bands,
         pixel_scale_arcsec=manifest.pixel_scale_arcsec,
         pixel_scale_range_arcsec=manifest.pixel_scale_range_arcsec,
-    ):
+    )
+
+
+def _scored(cutouts: list[CutoutFile], model: Scorer) -> Iterator[pa.Table]:
+    manifest = model.bundle.manifest
+    for batch in cutout_batches(cutouts, manifest):
         (usable,) = measure_noise(batch.pixels)[1].nonzero()
         pixels, count = batch.pixels[usable], len(batch.rows)
         scores, radii = (

@@ -11,11 +11,11 @@ from lensfinder.records import Options
 from lensfinder.searching import BLOCK_PX
 
 
-def as_text(value: object) -> object:
+def path_as_text(value: object) -> object:
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
-Path = Annotated[str, BeforeValidator(as_text)]
+Path = Annotated[str, BeforeValidator(path_as_text)]
 Paths = Annotated[tuple[str, ...], BeforeValidator(as_list)]
 
 

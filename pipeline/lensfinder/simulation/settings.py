@@ -8,7 +8,7 @@ import torch
 from pydantic import field_validator, model_validator
 
 from lensfinder.errors import InputError
-from lensfinder.options import InstrumentName
+from lensfinder.options import InstrumentName, split_words
 from lensfinder.records import Options
 from lensfinder_core.sim import unfamiliar
 from lensfinder_core.sim.canvas import flux_of
@@ -135,5 +135,4 @@ class SimulationSettings(Options):
 
 def band_list(given: Any) -> tuple[str, ...]:
     """Distinct lower-case names, from "g,r,i" or a sequence."""
-    words = given if isinstance(given, str) else " ".join(given)
-    return tuple(dict.fromkeys(words.lower().replace(",", " ").split()))
+    return tuple(dict.fromkeys(word.lower() for word in split_words(given)))

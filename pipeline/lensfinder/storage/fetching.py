@@ -44,7 +44,6 @@ class StampSource:
         return None
 
     def _cut_again(self, rows: NDArray[np.int64]) -> SurveyStamps:
-
         layout = TileLayout.model_validate(self.tile.layout)
         same_files, receipt = layout.require_unchanged(), self.unit.required_receipt()
         images = layout.read(self.name)

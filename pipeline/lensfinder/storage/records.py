@@ -1,14 +1,9 @@
 """The JSON files that describe a run: what was asked for, and how each tile was divided."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from lensfinder.bundles.bundle import Manifest
 from lensfinder.records import Record
-
-if TYPE_CHECKING:
-    pass
 
 RUN_RECORD = "run.json"
 FORMAT_VERSION: Literal[1] = 1

@@ -2,7 +2,6 @@
 
 import json
 import logging
-import numbers
 import os
 import shlex
 from contextlib import suppress
@@ -12,6 +11,7 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from lensfinder.errors import DamagedRunError, redact
 from lensfinder.io.files import Folder, absolute
+from lensfinder.options import split_words
 from lensfinder.records import Options
 from lensfinder.storage.crossmatch import MATCH_ARCSEC
 from lensfinder.storage.records import REPORT_NUMBERS, RUN_RECORD, THRESHOLDS
@@ -23,15 +23,12 @@ LARGEST_GALLERY = 1000
 log = logging.getLogger(__name__)
 
 
-def _split(values: Any) -> list[str]:
-    given = [values] if isinstance(values, str | numbers.Real) else values
-    return [part for value in given for part in str(value).replace(",", " ").split()]
-
-
 class Remembered(Options):
     """Options that a run keeps. None stands for one that is not given."""
 
-    clear: Annotated[tuple[str, ...], BeforeValidator(_split)] = Field(default=(), exclude=True)
+    clear: Annotated[tuple[str, ...], BeforeValidator(split_words)] = Field(
+        default=(), exclude=True
+    )
     """The options to take back to their defaults, or "all"."""
 
     @model_validator(mode="before")
@@ -76,7 +73,7 @@ class RankSettings(Remembered):
     @field_validator("fpr", mode="before")
     @classmethod
     def _rates(cls, rates: Any) -> Any:
-        return _split(rates) or None
+        return split_words(rates) or None
 
     @field_validator("null", "known", mode="before")
     @classmethod

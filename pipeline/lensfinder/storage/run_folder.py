@@ -1,11 +1,9 @@
 """A run folder: the one way to read what a search found."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import Any, Literal, Self
 
 import pyarrow as pa
 from pydantic import ValidationError
@@ -16,9 +14,6 @@ from lensfinder.io.files import Folder, Location, fingerprint
 from lensfinder.storage.model_copies import find_model, model_is_gone
 from lensfinder.storage.records import RUN_RECORD, GroupRecord, RunRecord, TileRecord
 from lensfinder.storage.units import FAILURE, Receipt, UnitFolder
-
-if TYPE_CHECKING:
-    pass
 
 State = Literal["done", "failed", "pending"]
 COLUMN_TYPES = {

@@ -132,14 +132,11 @@ class UnitFolder:
         return table.filter(original)
 
     def stamps(self, receipt: Receipt) -> StampReader | None:
-
-        return (
-            StampReader(self.folder / STAMPS, receipt.stamp_sizes) if receipt.stamp_sizes else None
-        )
+        sizes = receipt.stamp_sizes
+        return StampReader(self.folder / STAMPS, sizes) if sizes else None
 
     def verify(self, receipt: Receipt) -> None:
         """Read every byte that the receipt vouches for; raise `DamagedRunError` at a wrong one."""
-
         for name in receipt.tables:
             self.read_table(receipt, name, [])
         if reader := self.stamps(receipt):

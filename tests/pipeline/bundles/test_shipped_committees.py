@@ -6,7 +6,7 @@ import pytest
 import lensfinder
 from lensfinder.bundles.bundle import SHIPPED, load_bundle, shipped_folder
 from lensfinder_core.committee import Committee
-from lensfinder_core.metrics import auc
+from lensfinder_core.metrics import auc, recall_at_rate
 from lensfinder_core.nets.symmetry import orient
 from lensfinder_core.sim.instruments import INSTRUMENTS
 from lensfinder_core.sim.stamps import Simulator
@@ -46,6 +46,11 @@ def test_a_flip_or_a_turn_does_not_move_a_score(committee, stamps, orientation):
     np.testing.assert_allclose(turned, committee.score(pixels.numpy()).score, atol=0.01)
 
 
-def test_most_real_kids_candidates_score_as_lenses(real_data):
-    scores = lensfinder.score(sorted((real_data / "kids/candidates").glob("*.fits")))["score"]
-    assert np.median(scores) > 0
+def test_most_real_kids_candidates_outscore_the_galaxies_of_a_real_field(real_data, tmp_path):
+    kids = real_data / "kids"
+    lenses = lensfinder.score(sorted(kids.glob("candidates/*.fits")))["score"]
+    run = lensfinder.search(
+        kids / "field/field_r.fits.fz", tmp_path, catalog=kids / "field_galaxies.csv", top=1
+    )
+    galaxies = np.concatenate([table["score"] for table in run.scored(["score"])])
+    assert recall_at_rate(lenses, galaxies, 0.01) > 0.55
