@@ -25,7 +25,7 @@ def start_method(modules: list[str]) -> str:
     # The path of the server's socket is too long where TMPDIR is.
     with suppress(OSError):
         if modules and sys.platform == "linux":
-            multiprocessing.set_forkserver_preload([f"{__package__}.cluster_host", *modules])
+            multiprocessing.set_forkserver_preload([__name__, *modules])
             # Now, or Dask would give it modules of its own.
             forkserver.ensure_running()
             return "forkserver"
@@ -47,7 +47,7 @@ def serve(modules: list[str]) -> None:
     os.read(sys.stdin.fileno(), 1)
 
 
-if __name__ == "__main__":
+def main() -> None:
     scratch, *preloaded = sys.argv[1:]
     with suppress(EOFError, BrokenPipeError):
         serve(preloaded)

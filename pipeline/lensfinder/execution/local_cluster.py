@@ -109,8 +109,10 @@ def _host(*, on_gpus: bool, scoring: bool) -> Iterator[subprocess.Popen[bytes]]:
         # Workers import what this process would, and nothing from the working folder.
         path = os.pathsep.join(map(os.path.abspath, sys.path))
         environment |= {"PYTHONPATH": path, "PYTHONSAFEPATH": "1", "TMPDIR": scratch}
+        # With `-m`, each worker would run the module again, and print a warning that it does.
+        code = f"from {__package__}.cluster_host import main; main()"
         # multiprocessing frees the semaphores of stopped workers, and would warn that it did.
-        program = ["-W", "ignore:resource_tracker", "-m", f"{__package__}.cluster_host"]
+        program = ["-W", "ignore:resource_tracker", "-c", code]
         with subprocess.Popen(
             [sys.executable, *program, scratch, *modules],
             bufsize=0, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment,

@@ -237,8 +237,8 @@ def test_a_local_cluster_is_private_and_is_not_waited_for_once_dead(monkeypatch)
     assert dict(os.environ) == environment
 
 
-def test_workers_that_only_cut_import_no_torch_and_nothing_from_the_working_folder(
-    survey, tmp_path, monkeypatch
+def test_workers_that_only_cut_are_quiet_and_import_no_torch_nor_from_the_working_folder(
+    survey, tmp_path, monkeypatch, capfd
 ):
     (tmp_path / "pyarrow.py").write_text("raise SystemExit")
     monkeypatch.chdir(tmp_path)
@@ -246,3 +246,4 @@ def test_workers_that_only_cut_import_no_torch_and_nothing_from_the_working_fold
     with open_runner(workers=1, device="cpu", scoring=False) as runner:
         survey.search("run", client=runner.client, until="stamps")
         assert list(runner.map(lambda name: name in sys.modules, ["torch"])) == [False]
+    assert "Warning" not in capfd.readouterr().err
