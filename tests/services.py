@@ -161,11 +161,24 @@ def files_in(folder, *, password=None):
 
 @contextmanager
 def s3_server():
-    """moto with a bucket `survey`, and this process's environment pointing at it alone."""
+    """moto with a bucket `survey`, and this process's environment pointing at it alone.
+
+    A bucket named `public` refuses these keys, as one of another account may.
+    """
     import s3fs
     from moto.server import create_backend_app
 
-    with WebServer(create_backend_app("s3")) as server, mock.patch.dict(os.environ):
+    moto = create_backend_app("s3")
+
+    def answer(request, start_response):
+        if request["PATH_INFO"].startswith("/public") and request["REQUEST_METHOD"] != "PUT":
+            if "HTTP_AUTHORIZATION" in request:
+                start_response("403 Forbidden", [])
+                return [b"<Error><Code>InvalidAccessKeyId</Code></Error>"]
+            request["HTTP_AUTHORIZATION"] = "anyone may read"
+        return moto(request, start_response)
+
+    with WebServer(answer) as server, mock.patch.dict(os.environ):
         for name in [name for name in os.environ if name.startswith(("AWS_", "FSSPEC_S3"))]:
             del os.environ[name]
         os.environ.update(

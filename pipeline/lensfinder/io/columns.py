@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from astropy import units as u
 
 from lensfinder.errors import InputError
 from lensfinder_core.cutting import Floats
@@ -35,8 +36,6 @@ _SEXAGESIMAL = (
     r"^(?P<sign>[-+]?)\s*(?P<whole>\d{1,3})\s*(?P<mark>[:hd° ])\s*(?P<minutes>\d{1,2}(?:\.\d*)?)"
     r"\s*[:m'\x{2032} ]?\s*(?P<seconds>\d{1,2}(?:\.\d*)?)?\s*[s\"\x{2033}]?$"
 )
-_DEGREES_PER_UNIT = {"rad": 180 / np.pi, "radian": 180 / np.pi, "radians": 180 / np.pi}
-_DEGREES_PER_UNIT |= dict.fromkeys(["h", "hr", "hour", "hours", "hourangle"], 15.0)
 _UNIT_IN_NAME = re.compile(r"\s*[(\[]([^)\]]*)[)\]]$")
 
 
@@ -109,13 +108,27 @@ def as_labels(column: pa.Array, where: str) -> Floats:
     return labels
 
 
+def degrees_per(unit: str, where: str) -> float | None:
+    """None for what is no unit at all, such as "J2000" or "h:m:s"."""
+    word = unit.strip().lower()
+    if word in ("h", "hr", "hour", "hours"):
+        return 15.0
+    for spelling in word, word.removesuffix("s"):
+        known = u.Unit(spelling, parse_strict="silent")
+        if known.is_equivalent(u.deg):
+            return float(known.to(u.deg))
+    if word.startswith("pix"):
+        raise InputError(f"{where} is in pixels; expected an angle.")
+    return None
+
+
 def as_degrees(column: pa.Array, where: str, *, hours: bool, unit: str = "") -> Floats:
     """Angles given as numbers in `unit`, or as sexagesimal text, which counts `hours` if set.
 
     astropy's `Angle` takes 53 microseconds a cell, and each row's two are read twice: over 20% of
     a whole search.
     """
-    scale = _DEGREES_PER_UNIT.get(unit.strip().lower(), 1.0)
+    scale = degrees_per(unit, where) or 1.0
     try:
         return _floats(column) * scale
     except pa.ArrowInvalid:
@@ -145,7 +158,9 @@ def as_ids(column: pa.Array, where: str) -> pa.Array:
         column = pa.array(values, mask=np.isnan(values))
     elif is_text(column):
         column = pc.utf8_trim_whitespace(column.cast(pa.string()))
-        column = pc.if_else(pc.equal(column, ""), None, column)
+        column = pc.if_else(
+            pc.equal(pc.utf8_trim(column, "-?.\N{EN DASH}\N{EM DASH}"), ""), None, column
+        )
     try:
         numbers = column.cast(pa.int64())
         if not is_text(column) or numbers.cast(pa.string()).equals(column):

@@ -18,9 +18,12 @@ import pyarrow.parquet as pq
 from fsspec.implementations.local import LocalFileSystem
 
 from lensfinder.errors import InputError, redact, redact_text
+from lensfinder.faults import is_storage_fault
 from lensfinder.options import Location as Location
 
 PAGE_BYTES = 4096
+# By bucket and endpoint.
+_IS_PUBLIC: dict[tuple[str, str | None], bool] = {}
 
 
 def fingerprint(*parts: Any) -> str:
@@ -60,7 +63,37 @@ def resolve(url: Location) -> tuple[fsspec.AbstractFileSystem, str]:
             f"{redact(url)} is not a valid URL. If it has a password, write the punctuation in "
             "that as percent codes, such as %2F for a slash."
         ) from None
-    return fs, path
+    return (_for_bucket(fs, path) if "s3" in fs.protocol else fs), path
+
+
+def _for_bucket(signed: fsspec.AbstractFileSystem, path: str) -> fsspec.AbstractFileSystem:
+    """Go without keys to a bucket that is open to all, if there are none or it refuses them."""
+    key = path.partition("/")[0], os.environ.get("AWS_ENDPOINT_URL")
+    if key not in _IS_PUBLIC:
+        try:
+            _IS_PUBLIC[key] = _refuses(signed, path) and not _refuses(_unsigned(signed), path)
+        except Exception as error:
+            if not is_storage_fault(error):
+                raise
+            return signed  # and the caller meets the fault itself
+    return _unsigned(signed) if _IS_PUBLIC[key] else signed
+
+
+def _unsigned(fs: fsspec.AbstractFileSystem) -> fsspec.AbstractFileSystem:
+    return type(fs)(**fs.storage_options | {"anon": True})
+
+
+def _refuses(fs: fsspec.AbstractFileSystem, path: str) -> bool:
+    from botocore.exceptions import NoCredentialsError
+
+    try:
+        # `info` would take a refusal of the bucket itself for its absence.
+        fs.info(path) if "/" in path else fs.ls(path)
+    except FileNotFoundError:
+        return False
+    except (PermissionError, NoCredentialsError):
+        return True
+    return False
 
 
 def absolute(url: Location) -> str:

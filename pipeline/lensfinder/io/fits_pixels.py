@@ -32,7 +32,7 @@ class Plane(Record):
 
 
 class Section(NamedTuple):
-    """Whole rows of a plane, scaled by BSCALE and BZERO and with NaN for BLANK."""
+    """Whole rows of a plane, in linear units and with NaN for BLANK."""
 
     rows: slice
     """Counted from the first row that was asked for."""
@@ -60,6 +60,11 @@ def sections(plane: Plane, start: int, stop: int) -> Iterator[Section]:
             with parsing(what):
                 values = hdu.section[*leading, low:high, :]
             rows = slice(low - start, high - start)
+            if "BSOFTEN" in hdu.header and "BOFFSET" in hdu.header:
+                # Pan-STARRS stores the asinh of its stacks (Waters et al. 2020).
+                linear = 2 * hdu.header["BSOFTEN"] * np.sinh(0.4 * np.log(10) * values)
+                yield Section(rows, hdu.header["BOFFSET"] + linear, 0.0)
+                continue
             yield Section(rows, values, 0.0 if rounding is None else rounding[low:high])
 
 

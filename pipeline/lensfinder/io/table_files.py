@@ -1,36 +1,38 @@
 """Open a table in any format that users bring, and stream chosen columns of it."""
 
-import io
 import re
-import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from astropy.io import fits
-from astropy.table import Table
-from astropy.utils.exceptions import AstropyWarning
+from astropy.table.meta import get_header_from_yaml
 
 from lensfinder.errors import InputError, redact
+from lensfinder.io.astropy_tables import description_of, read_whole, to_arrow, unit_of
 from lensfinder.io.columns import find_column
 from lensfinder.io.fits_headers import Hdu, read_hdus
 from lensfinder.io.streams import local_path, open_bytes, parsing
 from lensfinder.io.text_tables import find_layout, text_batches
 
 TABLE_SUFFIX = re.compile(
-    r"\.(fits?|csv|tsv|ecsv|txt|dat|cat|vot|votable|xml|parquet|parq|pq)(\.(gz|bz2))?$", re.I
+    r"\.(fits?|ldac|e?csv|tsv|txt|dat|cat|tbl|mrt|vot|votable|xml|parquet|parq|pq)(\.(gz|bz2))?$",
+    re.I,
 )
-# astropy parses these formats whole, at ten times their size in memory.
 _WHOLE_FORMATS = {
     rb"# %ECSV": "ascii.ecsv",
     rb"#\s+1 [A-Z_]{2}": "ascii.sextractor",
     rb"<\?xml|<VOTABLE": "votable",
+    rb"\\\w+ *=|\\ |\|.*\|\s*\n\| *(?:char|int|long|double|float|real)\b": "ascii.ipac",
+    rb"Title:.*\nAuthors:": "ascii.mrt",
 }
-MAX_WHOLE_BYTES = 512 << 20
+# How astropy names the parts of a SkyCoord column, whose frame only it can read.
+_SKYCOORD_PART = re.compile(r".+\.(ra|l|lon)")
 _BATCH_ROWS = 500_000
 _BATCH_BYTES = 64 << 20
 
@@ -44,6 +46,9 @@ class TableFile:
     units: dict[str, str] = field(default_factory=dict)
     separator: str | None = None
     """Set for delimited text, whose cells are all strings."""
+    descriptions: dict[str, str] = field(default_factory=dict)
+    frames: dict[str, str] = field(default_factory=dict)
+    """What the file says of a column's frame, such as "FK4 1950"."""
 
     def find(self, candidates: Iterable[str]) -> str | None:
         return find_column(self.names, candidates, redact(self.url))
@@ -58,17 +63,17 @@ class TableFile:
         return name
 
 
-def open_table(url: str, expect: Iterable[str] = ()) -> TableFile:
+def open_table(url: str, expect: Iterable[str] = (), position: Sequence[str] = ()) -> TableFile:
     """The format is told from the first bytes, so the extension does not matter.
 
     `expect` names columns, besides the usual ones, that tell a header from a title above it.
+    `position` names those of the position, by which an object is told from a row of totals.
     """
     with open_bytes(url) as stream:
         start = stream.read(1024).removeprefix(b"\xef\xbb\xbf").lstrip()
         if start.startswith(b"PAR1"):
             with parsing("the Parquet footer"):
-                names = pq.read_schema(stream).names
-            return TableFile(url, names, partial(_parquet_batches, url, names))
+                return _parquet(url, pq.read_schema(stream))
     if start.startswith(b"PK\x03\x04"):
         raise InputError(f"{redact(url)}: it is a workbook or a zip file. Save the table as CSV.")
     if start.startswith(b"SIMPLE  ="):
@@ -77,16 +82,35 @@ def open_table(url: str, expect: Iterable[str] = ()) -> TableFile:
         if re.match(sign, start):
             return _whole(url, form)
     layout = find_layout(url, expect)
-    batches = partial(text_batches, url, layout)
+    batches = partial(text_batches, url, layout, position)
     return TableFile(url, layout.names, batches, layout.units, layout.separator)
+
+
+def _parquet(url: str, schema: pa.Schema) -> TableFile:
+    units = {field.name: unit_of(field) for field in schema}
+    texts = {field.name: description_of(field) for field in schema}
+    if header := (schema.metadata or {}).get(b"table_meta_yaml"):
+        if any(map(_SKYCOORD_PART.fullmatch, schema.names)):
+            return _whole(url, "parquet")
+        for column in get_header_from_yaml(header.decode().splitlines())["datatype"]:
+            units[column["name"]] = column.get("unit", "")
+            texts[column["name"]] = column.get("description", "")
+    batches = partial(_parquet_batches, url, schema.names)
+    return TableFile(url, schema.names, batches, units, descriptions=texts)
 
 
 def _parquet_batches(url: str, names: list[str], wanted: list[int]) -> Iterator[list[pa.Array]]:
     chosen = [names[index] for index in wanted]
+    # astropy keeps the mask of a column beside it.
+    masks = {name: f"{name}.mask" for name in chosen if f"{name}.mask" in names}
+    read = list(dict.fromkeys([*chosen, *masks.values()]))
     with open_bytes(url) as stream:
         file = pq.ParquetFile(stream, pre_buffer=False)
-        for batch in file.iter_batches(_BATCH_ROWS, columns=chosen, use_threads=False):
-            yield [batch[name] for name in chosen]
+        for batch in file.iter_batches(_BATCH_ROWS, columns=read, use_threads=False):
+            yield [
+                pc.if_else(batch[masks[n]], None, batch[n]) if n in masks else batch[n]
+                for n in chosen
+            ]
 
 
 def _fits(url: str) -> TableFile:
@@ -98,10 +122,20 @@ def _fits(url: str) -> TableFile:
     ]
     if not tables:
         raise InputError(f"{redact(url)}: this FITS file holds no table.")
-    units = _fits_columns(tables[0].header)
+    header = tables[0].header
+    units = _fits_columns(header)
+    names = [name for name, _ in units]
+    if len(tables) == 1 and any(map(_SKYCOORD_PART.fullmatch, names)):
+        return _whole(url, "fits")
     alike = [hdu for hdu in tables if _fits_columns(hdu.header) == units]
+    frame = f"{header.get('RADESYS', header.get('RADECSYS', ''))} {header.get('EQUINOX', '')}"
     return TableFile(
-        url, [name for name, _ in units], partial(_fits_batches, url, alike), dict(units)
+        url,
+        names,
+        partial(_fits_batches, url, alike),
+        dict(units),
+        descriptions={name: str(header.get(f"TCOMM{n}", "")) for n, name in enumerate(names, 1)},
+        frames=dict.fromkeys(names, frame),
     )
 
 
@@ -125,47 +159,16 @@ def _fits_batches(url: str, tables: list[Hdu], wanted: list[int]) -> Iterator[li
 def _fits_column(rows: fits.FITS_rec, index: int) -> pa.Array:
     column = rows.columns[index]
     missing = column.null is not None and np.asarray(rows)[column.name] == column.null
-    return _arrow(np.ma.array(rows.field(index), mask=missing))
+    return to_arrow(np.ma.array(rows.field(index), mask=missing))
 
 
 def _whole(url: str, form: str) -> TableFile:
-
-    with open_bytes(url) as stream:
-        data = stream.read(MAX_WHOLE_BYTES + 1)
-    if len(data) > MAX_WHOLE_BYTES:
-        raise InputError(
-            f"{redact(url)}: a table in this format may hold at most {MAX_WHOLE_BYTES >> 20} MiB. "
-            "Save it as FITS, Parquet or CSV, which may be of any size."
-        )
-    try:
-        with warnings.catch_warnings(action="ignore", category=AstropyWarning):
-            if form != "votable":
-                table = Table.read(data.decode("utf-8-sig").splitlines(), format=form, guess=False)
-            elif re.search(rb"<(\w+:)?STREAM\b[^>]*\bhref", data):
-                raise ValueError("its rows are in another file")
-            else:
-                table = Table.read(io.BytesIO(data), format=form, use_names_over_ids=True)
-    except (ValueError, KeyError, TypeError, IndexError) as error:
-        raise InputError(f"{redact(url)}: cannot be read as {form} ({error}).") from error
-    columns = {name: column for name, column in table.items() if not hasattr(column, "icrs")}
-    # Of several SkyCoord columns, the first is the position and the others are corners and such.
-    if places := [column for name, column in table.items() if name not in columns]:
-        columns |= {"ra": places[0].icrs.ra.deg, "dec": places[0].icrs.dec.deg}
-    units = {name: str(getattr(column, "unit", None) or "") for name, column in columns.items()}
-    arrays = list(columns.values())
+    table, frames = read_whole(url, form)
     return TableFile(
-        url, list(columns), lambda want: iter([[_arrow(arrays[n]) for n in want]]), units
+        url,
+        table.column_names,
+        lambda wanted: iter([[table[n].combine_chunks() for n in wanted]]),
+        {field.name: unit_of(field) for field in table.schema},
+        descriptions={field.name: description_of(field) for field in table.schema},
+        frames=frames,
     )
-
-
-def _arrow(column: Any) -> pa.Array:
-    """One value a row. A column of vectors becomes nulls."""
-    values, missing = np.asarray(np.ma.getdata(column)), np.ma.getmaskarray(column)
-    ragged = values.dtype.kind == "O" and len(values) and np.ndim(values[0])
-    if values.ndim > 1 or ragged or values.dtype.kind not in "biufSUO":
-        return pa.nulls(len(values))
-    if values.dtype.kind == "S":
-        values = np.strings.decode(values, "latin-1")
-    if values.dtype.kind in "UO":
-        return pa.array(np.strings.strip(values.astype(str)), pa.string(), mask=missing)
-    return pa.array(values.astype(values.dtype.newbyteorder("=")), mask=missing)

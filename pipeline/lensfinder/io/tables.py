@@ -4,15 +4,14 @@ import os
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
-import numpy as np
 import pyarrow as pa
 
 from lensfinder.errors import InputError, redact
 from lensfinder.io import columns
 from lensfinder.io.columns import DEC_NAMES, ID_NAMES, RA_NAMES
 from lensfinder.io.files import Location
+from lensfinder.io.positions import as_positions, column_in, in_other_frame
 from lensfinder.io.table_files import TableFile, open_table
-from lensfinder_core.cutting import Floats
 
 T = TypeVar("T")
 
@@ -37,15 +36,14 @@ def read_positions(url: Location, *, required: bool = True) -> pa.Table:
     table, cells, found = _typed(file, raw), dict(zip(file.names, raw, strict=True)), {}
     if name := file.find(ID_NAMES):
         found["id"] = columns.as_ids(cells[name], column_in(url, name))
-    if required or file.find(RA_NAMES):
-        ra, dec = file.require(RA_NAMES, "right ascension"), file.require(DEC_NAMES, "declination")
+    other = None if file.find(RA_NAMES) else in_other_frame(file)
+    if required or other or file.find(RA_NAMES):
+        ra, dec = other or (
+            file.require(RA_NAMES, "right ascension"),
+            file.require(DEC_NAMES, "declination"),
+        )
         found["ra"], found["dec"] = as_positions(file, cells, ra=ra, dec=dec)
     return pa.table(found | {name: table[name] for name in table.column_names if name not in found})
-
-
-def column_in(url: Location, name: str) -> str:
-    """The start of a message about a cell."""
-    return f"{redact(url)}: the column {name!r}"
 
 
 def read_column(
@@ -58,23 +56,6 @@ def read_column(
 
 def texts(table: pa.Table, names: Iterable[str], url: Location) -> list[str | None] | None:
     return read_column(table, names, url, lambda cells, _: columns.as_text(cells).to_pylist())
-
-
-def as_positions(
-    file: TableFile, cells: dict[str, pa.Array], *, ra: str, dec: str
-) -> tuple[Floats, Floats]:
-    """Degrees. Both are NaN where either is missing, or is a filler such as -99."""
-    lon, lat = (
-        columns.as_degrees(
-            cells[name],
-            column_in(file.url, name),
-            hours=name == ra,
-            unit=file.units.get(name) or columns.unit_in_name(name),
-        )
-        for name in (ra, dec)
-    )
-    placed = (lon >= -180) & (lon <= 360) & (np.abs(lat) <= 90)
-    return np.where(placed, lon, np.nan) % 360, np.where(placed, lat, np.nan)
 
 
 def _all_columns(file: TableFile) -> list[pa.Array]:

@@ -5,16 +5,25 @@ pyarrow parses the rows. No library finds a header below a title, or knows a row
 
 import csv
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from lensfinder.errors import InputError, redact
-from lensfinder.io.columns import DEC_NAMES, FILE_NAMES, ID_NAMES, LABEL_NAMES, RA_NAMES, plain_name
+from lensfinder.io.columns import (
+    DEC_NAMES,
+    FILE_NAMES,
+    ID_NAMES,
+    LABEL_NAMES,
+    RA_NAMES,
+    as_degrees,
+    plain_name,
+)
 from lensfinder.io.streams import open_bytes
 
 # The header and a row below it must lie within this much of the start.
@@ -95,24 +104,60 @@ def _only_units(cells: list[str]) -> bool:
     return any(cells) and all(_UNIT.fullmatch(cell.strip()) for cell in cells)
 
 
-def text_batches(url: str, layout: Layout, wanted: list[int]) -> Iterator[list[pa.Array]]:
+def text_batches(
+    url: str, layout: Layout, position: Sequence[str], wanted: list[int]
+) -> Iterator[list[pa.Array]]:
     """The columns at the indices `wanted`, without empty rows, comments and totals."""
     labels = {0} | {n for n, name in enumerate(layout.names) if plain_name(name) in _LABELS}
+    plain = [plain_name(name) for name in layout.names]
+    place = [
+        next((plain.index(name) for name in map(plain_name, names) if name in plain), -1)
+        for names in ((*position[:1], *RA_NAMES), (*position[1:], *DEC_NAMES))
+    ]
+    place = place if min(place) >= 0 else []
     read = _spaced if layout.separator == " " else _delimited
     with open_bytes(url) as stream:
         stream.seek(layout.body_offset)
         if not stream.read(1):
             return
         stream.seek(layout.body_offset)
-        for batch in read(stream, url, layout, sorted({0, *wanted})):
+        for batch in read(stream, url, layout, sorted({0, *wanted, *place})):
             cells = {n: pc.utf8_trim_whitespace(column) for n, column in batch.items()}
             filled = footer = pa.repeat(False, len(cells[0]))
             for column in cells.values():
                 filled = pc.or_(filled, pc.not_equal(column, ""))
             for n in labels.intersection(cells):
                 footer = pc.or_(footer, pc.is_in(cells[n], _FOOTERS))
+            if place and pc.any(footer).as_py():
+                footer = _totals(footer, *(cells[n] for n in place))
             kept = pc.and_not(filled, pc.or_(footer, pc.starts_with(cells[0], "# ")))
             yield [cells[n].filter(kept) for n in wanted]
+
+
+def _totals(labelled: pa.Array, ra: pa.Array, dec: pa.Array) -> pa.Array:
+    """Of the rows named like totals, those whose position is missing or adds up the rows above."""
+    totals = labelled.to_numpy(zero_copy_only=False).copy()
+    places = np.column_stack([_angles(ra, hours=True), _angles(dec, hours=False)])
+    start = 0
+    for row in np.flatnonzero(totals).tolist():
+        # A total is often shown with fewer decimals than its terms.
+        slack = [0.51 / 10 ** len(re.sub(r"^[^.,]*.?", "", c[row].as_py())) for c in (ra, dec)]
+        above = [places[first:row][~totals[first:row]] for first in (0, start)]
+        summed = (
+            len(a) and (abs(np.nansum(a, axis=0) - places[row]) <= slack).all() for a in above
+        )
+        totals[row] = any(summed) or not (abs(places[row]) <= (360, 90)).all()
+        start = row if totals[row] else start
+    return pa.array(totals)
+
+
+def _angles(cells: pa.Array, *, hours: bool) -> Any:
+    """NaN for words. A cell that is no angle otherwise is reported when its column is read."""
+    numeric = pc.if_else(pc.match_substring_regex(cells, r"\d"), cells, None)
+    try:
+        return as_degrees(numeric, "", hours=hours)
+    except InputError:
+        return np.full(len(cells), np.nan)
 
 
 def _delimited(

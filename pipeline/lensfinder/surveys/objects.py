@@ -32,10 +32,7 @@ def find_objects(
     """The objects whose centres are in the block: detected, or those of the catalog's `rows`."""
     found = _detected(images, options) if rows is None else _listed(images, rows)
     grid, x, y = images.grid, found["x"], found["y"]
-    reasons = [(found["no_data"], NO_DATA), *_cuts(found, options)]
-    dropped = np.full(len(x), None, object)
-    for applies, reason in reversed(reasons):
-        dropped[applies] = reason
+    dropped = first_reasons([(found["no_data"], NO_DATA), *_cuts(found, options)])
     edge_px = np.minimum(np.minimum(x, grid.width - 1 - x), np.minimum(y, grid.height - 1 - y))
     found["mag"] = np.where(np.isinf(found["mag"]), np.nan, found["mag"])
     flags = found["flags"] | (0 if grid.on_sky else int(Flag.NO_WCS))
@@ -45,9 +42,16 @@ def find_objects(
         | {
             "edge_px": edge_px + 0.5,
             "flags": flags.astype(np.int32),
-            "dropped": pa.array(dropped, pa.string()),
+            "dropped": dropped,
         }
     )
+
+
+def first_reasons(reasons: list[tuple[Any, str]]) -> pa.Array:
+    """For each row the first reason that applies to it, or null."""
+    applies, texts = zip(*reasons, strict=True)
+    first = np.select([np.asarray(a, bool) for a in applies], list(range(len(texts))), len(texts))
+    return pa.array([*texts, None], pa.string()).take(first)
 
 
 def rows_in(block: Box, grid: Grid, rows: pa.Table) -> pa.Table:

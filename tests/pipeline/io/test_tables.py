@@ -154,11 +154,53 @@ def test_sextractors_own_text_format_is_read(tmp_path):
     assert_usual(saved(tmp_path, header + text("  ").partition("\n")[2]))
 
 
-def test_the_first_of_several_sky_columns_is_the_position(tmp_path):
-    centre = SkyCoord(RA, DEC, unit="deg")
+@pytest.mark.parametrize("name", ["t.ecsv", "t.fits", "t.parquet"])
+@pytest.mark.parametrize("frame", ["icrs", "galactic"])
+def test_the_centroid_and_not_a_corner_is_the_position(tmp_path, name, frame):
+    centre = SkyCoord(RA, DEC, unit="deg").transform_to(frame)
     corner = SkyCoord(RA, np.add(DEC, 1e-3), unit="deg")
-    Table({"id": IDS, "sky_centroid": centre, "sky_bbox_ll": corner}).write(tmp_path / "t.ecsv")
-    assert_usual(tmp_path / "t.ecsv")
+    Table({"id": IDS, "sky_centroid": centre, "sky_bbox_ll": corner}).write(tmp_path / name)
+    assert_usual(tmp_path / name)
+
+
+@pytest.mark.parametrize("form", ["fits", "parquet", "votable", "ascii.ecsv", "ascii.ipac"])
+@pytest.mark.parametrize("unit", ["rad", "arcsec"])
+def test_angles_are_read_in_their_unit(tmp_path, form, unit):
+    place = SkyCoord(RA, DEC, unit="deg")
+    table = Table({"id": IDS, "ra": place.ra.to(unit), "dec": place.dec.to(unit)})
+    table.write(tmp_path / "t", format=form)
+    assert_usual(tmp_path / "t")
+
+
+@pytest.mark.parametrize(
+    ("names", "cards", "frame"),
+    [
+        (("RA", "DEC"), {"RADESYS": "FK4"}, "fk4"),
+        (("RA", "DEC"), {"EQUINOX": 1950.0}, "fk4"),
+        (("RAJ2000", "DEJ2000"), {"EQUINOX": 1950.0}, "icrs"),
+        (("ALPHA_B1950", "DELTA_B1950"), {}, "fk4"),
+        (("GLON", "GLAT"), {}, "galactic"),
+    ],
+)
+def test_positions_are_read_in_their_frame(tmp_path, names, cards, frame):
+    place = SkyCoord(RA, DEC, unit="deg").transform_to(frame).spherical
+    Table([place.lon.deg, place.lat.deg], names=names, meta=cards).write(tmp_path / "t.fits")
+    table = read_positions(tmp_path / "t.fits")
+    np.testing.assert_allclose([table["ra"], table["dec"]], [RA, DEC], atol=1e-7)
+
+
+def test_a_votables_coordinate_system_is_followed(tmp_path):
+    place = SkyCoord(RA, DEC, unit="deg").fk4
+    Table({"ra": place.ra, "dec": place.dec}).write(tmp_path / "t.vot", format="votable")
+    xml = (tmp_path / "t.vot").read_text().replace("<FIELD ", '<FIELD ref="B" ')
+    system = '<COOSYS ID="B" system="eq_FK4" equinox="B1950"/><TABLE'
+    table = read_positions(saved(tmp_path, xml.replace("<TABLE", system, 1)))
+    np.testing.assert_allclose([table["ra"], table["dec"]], [RA, DEC], atol=1e-7)
+
+
+def test_astropys_masks_in_parquet_are_missing_values(tmp_path):
+    Table({"z": MaskedColumn([1.0, 2.0], mask=[0, 1])}).write(tmp_path / "t.parquet")
+    assert read_table(tmp_path / "t.parquet")["z"].to_pylist() == [1, None]
 
 
 @pytest.mark.parametrize("words", ["1 0", "T F", "y n", "Lens Non-lens", "TRUE false", "1.0 0.0"])

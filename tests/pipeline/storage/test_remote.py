@@ -54,6 +54,16 @@ def test_everything_on_s3_gives_the_local_catalog(s3, survey, listed):
     assert not [path for path, data in stored.items() if S3_SECRET.encode() in data]
 
 
+def test_a_public_bucket_is_read_without_keys_while_the_run_is_private(s3, survey, listed):
+    s3.files.call_s3("create_bucket", Bucket="public")
+    for path in [*survey.tiles.iterdir(), survey.galaxies]:
+        key = str(path.relative_to(survey.folder))
+        s3.files.call_s3("put_object", Bucket="public", Key=key, Body=path.read_bytes())
+    urls = {"inputs": "s3://public/tiles", "catalog": "s3://public/galaxies.csv"}
+    survey.search("s3://survey/private", **urls)
+    survey.assert_matches("s3://survey/private", listed)
+
+
 def test_objects_on_s3_are_guarded_as_files_are(s3, survey):
     def export(name, **options):
         lensfinder.export("s3://survey/guarded/run", out=f"s3://survey/guarded/{name}", **options)

@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lensfinder.io import columns
+from lensfinder.io.positions import as_positions, column_in, in_other_frame
 from lensfinder.io.table_files import open_table
-from lensfinder.io.tables import as_positions, column_in
-from lensfinder.surveys.objects import sky_ids
+from lensfinder.surveys.objects import first_reasons, sky_ids
 from lensfinder.surveys.options import SurveyOptions
 from lensfinder.surveys.presets import SurveyPreset, presets
 
@@ -25,6 +25,7 @@ _USUAL = {
     "primary": (),
 }
 _STAR_ABOVE = 0.9
+NO_POSITION, NOT_PRIMARY = "no position", "not primary"
 
 
 class CatalogFile:
@@ -32,21 +33,24 @@ class CatalogFile:
 
     def __init__(self, url: str, user: SurveyOptions, preset: SurveyPreset) -> None:
         named = [name for key in _USUAL for name in getattr(user, f"{key}_column") or ()]
-        self.file = open_table(url, named)
+        self.file = open_table(
+            url, named, [*(user.ra_column or ())[:1], *(user.dec_column or ())[:1]]
+        )
         self._user = user
         self._options = user.over(self._own_preset() or preset)
         self._ids = self._id_columns()
         self._names = {key: name for key in _USUAL if key != "id" and (name := self._column(key))}
 
     def batches(self, *, ids_only: bool = False) -> Iterator[pa.Table]:
-        """`id`, `ra`, `dec` and `primary`, and unless `ids_only` what the cuts use."""
+        """`id`, `ra`, `dec` and why it is `dropped`, and unless `ids_only` what the cuts use."""
         keys = [k for k in self._names if not ids_only or k in ("ra", "dec", "primary")]
         names = list(dict.fromkeys([*self._ids, *(self._names[key] for key in keys)]))
         for batch in self.file.batches([self.file.names.index(name) for name in names]):
             cells = dict(zip(names, batch, strict=True))
             ra, dec = as_positions(self.file, cells, ra=self._names["ra"], dec=self._names["dec"])
             table = {"id": self._id(cells, ra, dec), "ra": ra, "dec": dec}
-            table["primary"] = self._numbers(cells, "primary", len(ra)) != 0
+            copies = self._numbers(cells, "primary", len(ra)) == 0
+            table["dropped"] = first_reasons([(np.isnan(ra), NO_POSITION), (copies, NOT_PRIMARY)])
             yield pa.table(table if ids_only else table | self._measures(cells, len(ra)))
 
     def _own_preset(self) -> SurveyPreset | None:
@@ -75,6 +79,9 @@ class CatalogFile:
 
     def _column(self, key: str) -> str | None:
         options, candidates = self._options, self._candidates(key)
+        unnamed = key in ("ra", "dec") and not (self._user.ra_column or self._user.dec_column)
+        if unnamed and not self.file.find(self._candidates("ra")):
+            candidates = (*(in_other_frame(self.file) or ())[key == "dec" :][:1], *candidates)
         has_flux = options.flux_zero_point is not None and self.file.find(self._candidates("flux"))
         needed = {
             "ra": True,
@@ -115,6 +122,10 @@ class CatalogFile:
         if "mag" not in self._names and self._options.flux_zero_point is not None:
             with np.errstate(divide="ignore"):
                 mag = self._options.flux_zero_point - 2.5 * np.log10(flux.clip(min=0))
+        if name := self._names.get("size"):
+            unit = self.file.units.get(name) or columns.unit_in_name(name)
+            degrees = columns.degrees_per(unit, column_in(self.file.url, name))
+            size *= 3600 * degrees if degrees else 1
         # Catalogs write 99 for "too faint to measure" and -99 for "not observed".
         mag[mag <= -90] = np.nan
         return {"flux": flux, "mag": mag, "size_arcsec": size, "star": self._stars(cells, count)}

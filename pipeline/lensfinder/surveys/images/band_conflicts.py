@@ -11,6 +11,10 @@ def settle_bands(
     arrays: list[LabelledArray], options: SurveyOptions
 ) -> tuple[list[tuple[str, str]], list[str]]:
     """The band of each image and where it came from, and notes on what disagreed."""
+    # One header is often copied to every HDU of a file, and then --bands has the last word.
+    copied = len(arrays) > 1 and len({(a.plane.url, a.header_band) for a in arrays}) == 1
+    if copied and len(options.bands or ()) == len(arrays):
+        return [(band_of_label(b, options) or b, "--bands") for b in options.bands or ()], []
     unlabelled = [array for array in arrays if not (array.name_band or array.header_band)]
     given = list(options.bands or ()) if len(options.bands or ()) == len(unlabelled) else []
     conflicts = [

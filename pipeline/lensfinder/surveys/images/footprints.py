@@ -20,7 +20,7 @@ from lensfinder_core.sky import depth_arcsec, vectors
 
 # Footprints are the same if their corners agree to this share of their distance from the centre.
 _TOLERANCE = 0.05
-_THREADS = 8
+THREADS = 8
 
 BandSet = frozenset[str]
 NamedImages = dict[str, str | None]
@@ -79,7 +79,7 @@ def _read(
     bands = [frozenset(filter(None, group.values())) for group in groups]
     unnamed = [index for index, group in enumerate(groups) if not all(group.values())]
     # The readers change the warning filters, which threads would not restore in order.
-    with warnings.catch_warnings(action="ignore"), ThreadPoolExecutor(_THREADS) as pool:
+    with warnings.catch_warnings(action="ignore"), ThreadPoolExecutor(THREADS) as pool:
         for index, found in zip(unnamed, pool.map(header_bands, unnamed), strict=True):
             bands[index] = found
         kinds = set(filter(None, bands))
@@ -110,12 +110,12 @@ def _neighbourhoods(grids: dict[int, Grid]) -> Iterator[tuple[list[int], list[in
         if index in left:
             near = np.sort(tree.query_ball_point(centre, np.radians(grid.radius_deg)))
             inside = [indices[n] for n in near[depth_arcsec(centres[near], grid.corners) > 0]]
-            same = [n for n in inside if n in left and _coincide(grid, grids[n])] or [index]
+            same = [n for n in inside if n in left and coincide(grid, grids[n])] or [index]
             left.difference_update(same)
             yield same, inside
 
 
-def _coincide(a: Grid, b: Grid) -> bool:
+def coincide(a: Grid, b: Grid) -> bool:
     ours, theirs = (vectors(*np.transpose(grid.corners)) for grid in (a, b))
     apart = np.linalg.norm(ours[:, None] - theirs, axis=2).min(axis=1).max()
     # Cutout services round each band's box to its own pixels.

@@ -103,6 +103,12 @@ def grid_from_header(header: dict[str, Any], *, width: int, height: int, where: 
     It is given only the cards that can matter. A whole header of 87 cards costs it 7 ms more, which
     is 8% of a search of 200-pixel files, and one from HST 50 ms.
     """
+    iraf = "".join(str(text) for key, text in header.items() if key.startswith("WAT"))
+    if (kind := re.search("TNX|ZPX", str(header.get("CTYPE1")))) and "cor" in iraf:
+        raise InputError(
+            f"{where}: its WCS has IRAF's {kind[0]} distortion, which astropy does not follow. "
+            "Convert the header to TPV or SIP, or resample the image."
+        )
     # Drizzled images often keep the coefficients of a distortion that was removed.
     has_sip = str(header.get("CTYPE1")).endswith("-SIP")
     cards = tuple(

@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from lensfinder.errors import InputError, redact
 from lensfinder.io.files import fingerprint
 from lensfinder.io.globbing import Listed, files_fingerprint, files_origin, plain_path
+from lensfinder.surveys.images.archive_names import with_archive_maps
 from lensfinder.surveys.images.file_names import FITS_SUFFIX, FileName, parse_name, shared_folder
 from lensfinder.surveys.images.footprints import same_fields
 from lensfinder.surveys.images.tiles import FileGroup, Ignored
@@ -26,11 +27,14 @@ def group_files(
     """With `cutouts`, the files are to be scored one by one and their positions may be nominal."""
     members: dict[tuple[str, str], list[tuple[Listed, FileName]]] = defaultdict(list)
     ignored = []
+    parsed = {file.url: parse_name(file.url, options) for file in files}
     for file in files:
-        name = parse_name(file.url, options)
-        if reason := _why_ignored(file, name, exclude):
+        if reason := _why_ignored(file, parsed[file.url], exclude):
             ignored.append(Ignored(url=file.url, reason=reason))
-        else:
+            del parsed[file.url]
+    parsed = with_archive_maps(parsed, options)
+    for file in files:
+        if name := parsed.get(file.url):
             folder = (
                 ""
                 if name.by_pattern
@@ -40,6 +44,8 @@ def group_files(
     for key, group in list(members.items()):
         if all(name.role not in (None, "image") for _, name in group):
             reason = "its name marks a noise map or a mask, and no image has the same name"
+            if key[1].startswith("ADP."):
+                reason = "its header marks a noise map or a mask, and no image goes with it"
             ignored += [Ignored(url=file.url, reason=reason) for file, _ in members.pop(key)]
     keys = list(members)
     images = [{f.url: n.band for f, n in members[key] if n.role in (None, "image")} for key in keys]

@@ -12,6 +12,7 @@ from lensfinder.io.globbing import base_name
 from lensfinder.surveys.images.bands import WORD_BREAK, band_of_label
 from lensfinder.surveys.images.file_names import FITS_SUFFIX, parse_name, role_of_label
 from lensfinder.surveys.images.grids import Grid, grid_from_header
+from lensfinder.surveys.images.stated_roles import stated_role
 from lensfinder.surveys.images.tiles import Ignored
 from lensfinder.surveys.options import Role, SurveyOptions
 from lensfinder.surveys.presets import GENERIC, SurveyPreset, preset_named, recognise
@@ -76,6 +77,7 @@ def label_arrays(
         role = role_of_label(label, options)
         if name.role not in (None, "image") and role != "ignore":
             role = name.role
+        role = stated_role(hdus[0].header | hdu.header) or role
         role = "image" if hdu is chosen else role or "image"
         if reason := _why_ignored(hdu, hdu in pictures, role, chosen, cutouts):
             if hdu.index or hdu.shape or len(hdus) == 1:

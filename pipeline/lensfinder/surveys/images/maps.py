@@ -4,6 +4,7 @@ import numpy as np
 
 from lensfinder.io.fits_pixels import Plane, sections
 from lensfinder.surveys.images.hdu_roles import LabelledArray
+from lensfinder.surveys.images.stated_roles import is_associated
 from lensfinder.surveys.images.tiles import Box, Noise, NoiseKind
 from lensfinder_core.cutting import Pixels
 
@@ -29,6 +30,12 @@ def map_of(image: LabelledArray, role: str, arrays: list[LabelledArray]) -> Labe
     own_file = [array for array in candidates if array.plane.url == image.plane.url]
     if own_file:
         candidates = own_file
+    elif "PRODCATG" in image.header and len(candidates) > 1:
+        # Failing an association, the archive numbers a map next after its image.
+        listed = [array for array in candidates if is_associated(image.header, array.header)]
+        later = [array for array in candidates if array.plane.url > image.plane.url]
+        url = (listed or later or candidates)[0].plane.url
+        candidates = [array for array in candidates if array.plane.url == url]
     elif named := [array for array in candidates if array.name_label == image.name_label]:
         candidates = named
     if not candidates:

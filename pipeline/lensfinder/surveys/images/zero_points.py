@@ -61,12 +61,16 @@ def _from_keyword(header: dict[str, Any], keyword: str, pixel_scale_arcsec: floa
         return None
     if keyword == "FLUXMAG0":
         return 2.5 * math.log10(value) if value > 0 else None
+    if keyword == "EXPTIME":  # the rule of Pan-STARRS stacks, for which its preset asks
+        return 25 + 2.5 * math.log10(value) if value > 0 else None
     if keyword == "PHOTFLAM":
         pivot = header.get("PHOTPLAM")
         if not (isinstance(pivot, int | float) and pivot > 0 and value > 0):
             return None
         # PHOTFLAM is per second, and the pixels of a single exposure are not.
         total = str(header.get("BUNIT", "")).upper() in ("ELECTRONS", "COUNTS")
+        # Drizzle states its own unit, and may leave the exposures' BUNIT in the header.
+        total = {"cps": False, "counts": True}.get(str(header.get("D001OUUN")).lower(), total)
         seconds = (header.get("EXPTIME") or 1) if total else 1
         return -2.5 * math.log10(value / seconds) - 5 * math.log10(pivot) - 2.408
     return float(value)

@@ -4,6 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from astropy.io import fits
 from astropy.table import Table
 
 from lensfinder.errors import InputError
@@ -40,7 +41,7 @@ def csv(path, *lines):
 
 
 def test_every_row_goes_to_its_tiles_or_is_dropped_with_a_reason(tiles, tmp_path):
-    rows = "-1,150,2", "2,150.005,2", "3,151,2", "4,,", "-1,150.01,2", "4,150.01,2", ",,2"
+    rows = "-1,150,2", "2,150.005,2", "3,151,2", "4,,", "-1,150.0002,2", "4,150.01,2", ",,2"
     assert matched(tiles, csv(tmp_path / "c.csv", "id,ra,dec", *rows)) == {
         "a": [-1, 2],
         "b": [2, 4],
@@ -56,6 +57,7 @@ def test_matching_agrees_with_the_wcs_anywhere_on_the_sky(tmp_path, monkeypatch,
     monkeypatch.setattr(table_files, "_BATCH_ROWS", 170)
     empty_image(tmp_path / "a.fits", SHAPE, wcs_cards(centre=centre, angle=40))
     x, y = np.random.default_rng(0).uniform(-100, 340, (2, 2000))
+    x[1990:], y[1990:] = x[:10], y[:10]
     ra, dec = tiles_of(tmp_path)[0].grid.wcs.pixel_to_world_values(x, y)
     pq.write_table(
         pa.table({"id": np.arange(2000) % 1990, "ra": ra, "dec": dec}), tmp_path / "c.parquet"
@@ -86,6 +88,34 @@ def test_catalogs_of_each_tile_may_share_objects_or_restart_their_numbers(tiles,
     assert matched(tiles, tmp_path / "cats") == {"a": [1, 2], "b": [2, 3], "duplicate id": [2]}
     csv(tmp_path / "cats/b.csv", "NUMBER,ALPHA_J2000,DELTA_J2000", "1,150.01,2")
     assert matched(tiles, tmp_path / "cats") == {"a": ["a:1", "a:2"], "b": ["a:2", "b:1"]}
+
+
+def test_different_objects_that_share_a_name_or_have_none_are_all_kept(tiles, tmp_path):
+    names = ["A1689", "A1689", "-", "-", "NGC1"]
+    rows = [f"{name},150,{2 + n / 1000}" for n, name in enumerate(names)]
+    found = matched(tiles, csv(tmp_path / "c.csv", "name,ra,dec", *rows, rows[1]))
+    assert len(set(found["a"])) == 5
+    assert [name.partition("_")[0] for name in found["a"][:2]] == names[:2]
+    assert (found["a"][-1], found["duplicate id"]) == ("NGC1", ["A1689"])
+    backward = matched(tiles, csv(tmp_path / "b.csv", "name,ra,dec", *rows[::-1]))
+    assert backward["a"] == found["a"][::-1]
+
+
+def test_the_ccds_of_an_ldac_file_may_each_number_their_objects_from_1(tiles, tmp_path):
+    hdus = [fits.PrimaryHDU()]
+    for ccd in range(3):
+        place = {"ALPHA_J2000": 150 - np.arange(4) / 1000, "DELTA_J2000": [2 + ccd / 1000] * 4}
+        hdus.append(fits.BinTableHDU(Table({"Field Header Card": ["END"]}), name="LDAC_IMHEAD"))
+        hdus.append(fits.BinTableHDU(Table({"NUMBER": [1, 2, 3, 4]} | place), name="LDAC_OBJECTS"))
+    fits.HDUList(hdus).writeto(tmp_path / "c.cat")
+    assert len(set(matched(tiles, tmp_path / "c.cat")["a"])) == 12
+
+
+@pytest.mark.parametrize("names", [("ra", "dec"), ("lon", "lat")])
+def test_a_row_named_sum_is_an_object_if_it_has_a_position_of_its_own(tiles, tmp_path, names):
+    rows = "x,150,2", "Sum,150.001,2", "Total,300.0,4.0", "Total,,"
+    path = csv(tmp_path / "c.csv", "name,{},{}".format(*names), *rows)
+    assert matched(tiles, path, ra_column=names[0], dec_column=names[1]) == {"a": ["x", "Sum"]}
 
 
 def test_columns_can_be_named(tiles, tmp_path):

@@ -36,6 +36,7 @@ HST = {"TELESCOP": "HST", "PHOTFLAM": 3.0386574e-20, "PHOTPLAM": 10551.047, "PHO
         ({"INSTRUME": "DECam", "MAGZERO": 29.9, "MAGZPT": 24.8}, 29.9, "MAGZERO"),
         (HST, 26.269, "PHOTFLAM"),
         (HST | {"BUNIT": "ELECTRONS", "EXPTIME": 100.0}, 31.269, "PHOTFLAM"),
+        (HST | {"BUNIT": "ELECTRONS", "EXPTIME": 100.0, "D001OUUN": "cps"}, 26.269, "PHOTFLAM"),
         ({"INSTRUME": "OMEGACAM", "ZEROPNT": 0.0}, 0, "ZEROPNT"),
         ({"SURVEY": "Canada-France-Hawaii Legacy Survey", "MZP_AB": 30.0}, 30, "MZP_AB"),
         ({"PHOTZP": 30.0}, 30, "PHOTZP"),

@@ -1,0 +1,100 @@
+"""Tables that astropy holds in memory, as Arrow columns with their units and descriptions."""
+
+import io
+import re
+import warnings
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from astropy.table import Table
+from astropy.utils.exceptions import AstropyWarning
+
+from lensfinder.errors import InputError, redact
+from lensfinder.io.streams import open_bytes
+
+# astropy parses a table whole, at ten times its size in memory.
+MAX_WHOLE_BYTES = 512 << 20
+
+
+def described(name: str, kind: pa.DataType, unit: object = "", text: str | None = "") -> pa.Field:
+    return pa.field(name, kind, metadata={"unit": str(unit or ""), "description": text or ""})
+
+
+def unit_of(field: pa.Field) -> str:
+    return bytes((field.metadata or {}).get(b"unit", b"")).decode()
+
+
+def description_of(field: pa.Field) -> str:
+    return bytes((field.metadata or {}).get(b"description", b"")).decode()
+
+
+def read_whole(url: str, form: str) -> tuple[pa.Table, dict[str, str]]:
+    """The table, and the frame that a VOTable states for any of its columns."""
+    with open_bytes(url) as stream:
+        data = stream.read(MAX_WHOLE_BYTES + 1)
+    if len(data) > MAX_WHOLE_BYTES:
+        raise InputError(
+            f"{redact(url)}: a table of this kind may hold at most {MAX_WHOLE_BYTES >> 20} MiB. "
+            "Save it as FITS, Parquet or CSV with plain columns ra and dec, at any size."
+        )
+    frames: dict[str, str] = {}
+    try:
+        with warnings.catch_warnings(action="ignore", category=AstropyWarning):
+            if form == "votable":
+                table, frames = _votable(data)
+            elif form.startswith("ascii"):
+                table = Table.read(data.decode("utf-8-sig").splitlines(), format=form, guess=False)
+            else:
+                table = Table.read(io.BytesIO(data), format=form)
+    except (ValueError, KeyError, TypeError, IndexError) as error:
+        raise InputError(f"{redact(url)}: cannot be read as {form} ({error}).") from error
+    return from_astropy(table), frames
+
+
+def _votable(data: bytes) -> tuple[Table, dict[str, str]]:
+    from astropy.io import votable
+
+    if re.search(rb"<(\w+:)?STREAM\b[^>]*\bhref", data):
+        raise ValueError("its rows are in another file")
+    document = votable.parse(io.BytesIO(data), verify="ignore")
+    if len(tables := list(document.iter_tables())) != 1:
+        raise ValueError(f"it holds {len(tables)} tables; save the one that you want alone")
+    systems = {each.ID: f"{each.system} {each.equinox or ''}" for each in document.iter_coosys()}
+    frames = {field.name: systems[field.ref] for field in tables[0].fields if field.ref in systems}
+    return tables[0].to_table(use_names_over_ids=True), frames
+
+
+def from_astropy(table: Table) -> pa.Table:
+    """A `SkyCoord` column, or the split sexagesimal columns of a journal, become `ra` and `dec`."""
+    columns = {name: column for name, column in table.items() if not hasattr(column, "icrs")}
+    # Of several SkyCoord columns, the first is the position and the others are corners and such.
+    if places := sorted((n for n in table.colnames if n not in columns), key=lambda n: "bbox" in n):
+        place = table[places[0]].icrs
+        columns |= {"ra": place.ra.to("deg"), "dec": place.dec.to("deg")}
+    elif {"RAh", "RAm", "RAs", "DE-", "DEd", "DEm", "DEs"} <= columns.keys():
+        ra, dec = (
+            sum(np.ma.filled(table[n].astype(float), np.nan) / 60**i for i, n in enumerate(names))
+            for names in (("RAh", "RAm", "RAs"), ("DEd", "DEm", "DEs"))
+        )
+        sign = np.where(np.asarray(table["DE-"]) == "-", -1, 1)
+        columns |= {"ra": 15 * np.asarray(ra), "dec": sign * np.asarray(dec)}
+    arrays, fields = [to_arrow(column) for column in columns.values()], []
+    for (name, column), array in zip(columns.items(), arrays, strict=True):
+        text = getattr(getattr(column, "info", None), "description", "")
+        fields.append(described(name, array.type, getattr(column, "unit", ""), text))
+    return pa.table(arrays, schema=pa.schema(fields))
+
+
+def to_arrow(column: Any) -> pa.Array:
+    """One value a row. A column of vectors becomes nulls."""
+    values = np.asarray(np.ma.getdata(getattr(column, "unmasked", column)))
+    ragged = values.dtype.kind == "O" and len(values) and np.ndim(values[0])
+    if values.ndim != 1 or ragged or values.dtype.kind not in "biufSUO":
+        return pa.nulls(len(column))
+    missing = np.broadcast_to(np.asarray(getattr(column, "mask", False)), values.shape).copy()
+    if values.dtype.kind == "S":
+        values = np.strings.decode(values, "latin-1")
+    if values.dtype.kind in "UO":
+        return pa.array(np.strings.strip(values.astype(str)), pa.string(), mask=missing)
+    return pa.array(values.astype(values.dtype.newbyteorder("=")), mask=missing)
