@@ -137,8 +137,13 @@ class Polar(nn.Module):
     def forward(self, inputs: Tensor) -> Tensor:
         return self.with_auxiliary(inputs)[0]
 
+    def features(self, inputs: Tensor) -> Tensor:
+        """(N, feature): what the last layer reads. No flip or quarter turn changes them."""
+        maps: Tensor = self.blocks(_transposed(inputs))
+        return maps.amax((2, 3)).unflatten(1, (2, -1)).mean(1)
+
     def with_auxiliary(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
-        features = self.blocks(_transposed(inputs)).amax((2, 3)).unflatten(1, (2, -1)).mean(1)
+        features = self.features(inputs)
         return self.head(features).flatten(), self.hints(features)
 
     @torch.no_grad()
