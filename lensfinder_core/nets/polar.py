@@ -139,8 +139,8 @@ class Polar(nn.Module):
 
     def features(self, inputs: Tensor) -> Tensor:
         """(N, feature): what the last layer reads. No flip or quarter turn changes them."""
-        maps: Tensor = self.blocks(_transposed(inputs))
-        return maps.amax((2, 3)).unflatten(1, (2, -1)).mean(1)
+        pairs: Tensor = self.blocks(_transposed(inputs)).amax((2, 3)).unflatten(1, (2, -1))
+        return pairs.mean(1)
 
     def with_auxiliary(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         features = self.features(inputs)
