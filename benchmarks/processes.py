@@ -1,6 +1,7 @@
 """Time commands as processes, from their start to their end."""
 
 import contextlib
+import ctypes
 import os
 import statistics
 import subprocess
@@ -15,6 +16,7 @@ import psutil
 LENSFINDER = [sys.executable, "-m", "lensfinder"]
 # A checkout keeps its compiled modules, as an installed package has them.
 SETTINGS = {"DO_NOT_TRACK": "1", "AWS_EC2_METADATA_DISABLED": "true", "PYTHONDONTWRITEBYTECODE": ""}
+_PR_SET_CHILD_SUBREAPER = 36
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,10 @@ class CommandFailed(Exception):
 
 def timed(*commands, **environment):
     """Run the commands side by side, and return what they cost together."""
+    if sys.platform == "linux":
+        # Workers outlive their parents by a moment. Their CPU time counts only if they become ours.
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1)
+    ours = set(psutil.Process().children())
     done, sizes, before = threading.Event(), [0], os.times()
     with tempfile.TemporaryFile("w+") as log:
         start = time.perf_counter()
@@ -51,7 +57,11 @@ def timed(*commands, **environment):
         watcher.start()
         try:
             codes = [process.wait() for process in started]
-            seconds, after = time.perf_counter() - start, os.times()
+            seconds = time.perf_counter() - start
+            while orphans := set(psutil.Process().children()) - ours:
+                if psutil.wait_procs(orphans, timeout=10)[1]:
+                    break
+            after = os.times()
         finally:
             done.set()
             watcher.join()
