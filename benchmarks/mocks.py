@@ -15,7 +15,7 @@ from astropy.wcs import WCS
 from pyarrow import csv
 
 import lensfinder
-from benchmarks.processes import timed, verb
+from benchmarks.processes import command_line, timed
 
 TILE_PX, PATCH_PX = 4096, 2400
 # About how many objects the simulator puts on a tile.
@@ -42,7 +42,7 @@ def kept(make):
 def survey(folder, instrument, tiles, tile_px):
     """`tiles/` and `truth.csv`, with all the instrument's bands and 3% of lenses."""
     options = {"instrument": instrument, "tiles": tiles, "tile_px": tile_px, "overlap_px": 0}
-    timed(verb("simulate", out=folder, kind="survey", **options))
+    timed(command_line("simulate", out=folder, kind="survey", **options))
 
 
 def survey_of(scratch, instrument, objects):
@@ -55,7 +55,7 @@ def real_field(folder, copies):
     """The real KiDS field in r at several places on the sky, and all that is detected in it."""
     file = Path(os.environ["LENSFINDER_REAL_DATA"], "kids/field/field_r.fits.fz")
     pixels, header = fits.getdata(file, header=True)
-    timed(verb("search", file, out=folder / "run"))
+    timed(command_line("search", file, out=folder / "run"))
     found = pa.concat_tables(lensfinder.Run.open(folder / "run").scored(["x", "y"]))
     (folder / "tiles").mkdir()
     places = []

@@ -83,8 +83,8 @@ def _watch(pids, sizes, done):
         pause_s = min(1.5 * pause_s, 0.3)
 
 
-def verb(name, *arguments, **options):
-    """The command line of a verb. An option that is True takes no value."""
+def command_line(name, *arguments, **options):
+    """The words that run a command of lensfinder. An option that is True takes no value."""
     words = [*LENSFINDER, name, *arguments]
     for key, value in options.items():
         words += ["--" + key.rstrip("_").replace("_", "-"), value][: 1 if value is True else 2]

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.processes import timed, verb
+from benchmarks.processes import command_line, timed
 from tests.scored_runs import TILE_DEG, TILES_IN_A_ROW, make_run, objects
 
 
@@ -52,7 +52,7 @@ def main():
         usage = resource.getrusage(resource.RUSAGE_CHILDREN)
         if options.export:
             out = Path(scratch, options.export)
-            print("export --all:", timed(verb("export", run, all=True, out=out)))
+            print("export --all:", timed(command_line("export", run, all=True, out=out)))
     peak_gb = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
     print(
         f"{tiles * options.unit_rows:,} rows in {tiles:,} units, {candidates:,} candidates: "

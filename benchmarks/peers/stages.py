@@ -13,7 +13,7 @@ import lensfinder
 from benchmarks import mocks
 from benchmarks.peers.searches import listed
 from benchmarks.peers.turns import emptied, in_turns, ratio, search, shares_of
-from benchmarks.processes import LENSFINDER, module, timed, verb
+from benchmarks.processes import LENSFINDER, command_line, module, timed
 from lensfinder_core import STAMP_PX
 
 SAME_SOURCE_PX = 5
@@ -88,7 +88,7 @@ def start_up(options):
     fits.writeto(cutout, pixels[:STAMP_PX, :STAMP_PX], header, overwrite=True)
     contenders = {
         "--help (target 0.3 s)": lambda: timed([*LENSFINDER, "--help"]),
-        "score one (target 3 s)": lambda: timed(verb("score", cutout, out=out)),
+        "score one (target 3 s)": lambda: timed(command_line("score", cutout, out=out)),
     }
     in_turns(contenders, options.repeats)
 

@@ -3,7 +3,7 @@
 import os
 import shutil
 
-from benchmarks.processes import Cost, timed, verb
+from benchmarks.processes import Cost, command_line, timed
 
 
 def in_turns(contenders, repeats):
@@ -35,7 +35,7 @@ def emptied(folder):
 def search(options, inputs, **settings):
     """A search into the folder `run` of the scratch folder, which is new each time."""
     out = emptied(options.scratch / "run")
-    return timed(verb("search", inputs, out=out, **{"device": "cpu"} | settings))
+    return timed(command_line("search", inputs, out=out, **{"device": "cpu"} | settings))
 
 
 def shares_of(table, count):

@@ -150,9 +150,9 @@ def test_what_needs_a_lost_model_says_how_to_give_it(upgraded, caplog):
     assert not lensfinder.status(run, verify=True).meta["damaged"]
     assert np.isnan(lensfinder.rank(run, top=7)["theta_e_arcsec"]).sum() == 2
     assert f"{run}/models/" in caplog.text
-    for verb, arguments in (("completeness", [run]), ("adapt", [run, upgraded / "adapted"])):
+    for command, arguments in (("completeness", [run]), ("adapt", [run, upgraded / "adapted"])):
         with pytest.raises(lensfinder.InputError, match=r"models/, or search again with --model"):
-            getattr(lensfinder, verb)(*arguments)
+            getattr(lensfinder, command)(*arguments)
     shutil.copytree(upgraded / "elsewhere", run / "models/mine")
     assert np.isfinite(lensfinder.rank(run)["theta_e_arcsec"]).all()
 

@@ -8,14 +8,14 @@ from astropy.io import fits
 from astropy.wcs import WCS
 
 from benchmarks import mocks
-from benchmarks.processes import timed, verb
+from benchmarks.processes import command_line, timed
 
 TILES, BANDS = 2, "gri"
 
 
 @dataclass(frozen=True)
 class Call:
-    verb: str
+    command: str
     what: str
     arguments: list = field(default_factory=list)
     options: dict = field(default_factory=dict)
@@ -27,12 +27,12 @@ def _tiles(scratch, size):
 
 @mocks.kept
 def _searched(folder, size):
-    timed(verb("search", _tiles(folder.parents[1], size), out=folder / "run"))
+    timed(command_line("search", _tiles(folder.parents[1], size), out=folder / "run"))
 
 
 @mocks.kept
 def _labelled(folder, count):
-    timed(verb("simulate", out=folder, count=count, instrument="space"))
+    timed(command_line("simulate", out=folder, count=count, instrument="space"))
 
 
 def _on_run(name, what="", **options):
@@ -53,7 +53,7 @@ def _on_stamps(name, out):
 
 
 def _made(name, what, **per_size):
-    """A verb that needs no input. An option given as a list of one grows with the size."""
+    """A command that needs no input. An option given as a list of one grows with the size."""
 
     def case(scratch, size):
         options = {k: v[0] * size if isinstance(v, list) else v for k, v in per_size.items()}
@@ -115,7 +115,7 @@ def _out(name):
     return lambda scratch, size: scratch / name
 
 
-VERBS = {
+COMMANDS = {
     "demo": _made("demo", "{tiles} tiles", tiles=[1]),
     "inspect": lambda s, size: Call("inspect", f"{TILES * size} tiles", [_tiles(s, size)]),
     "search": lambda s, size: _search(s, f"{TILES * size} tiles in g, r, i", _tiles(s, size)),

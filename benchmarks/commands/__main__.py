@@ -6,11 +6,11 @@ import sys
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
-from benchmarks import verbs
-from benchmarks.processes import CommandFailed, scratch_folder, timed, verb
-from benchmarks.verbs.cases import SURVEYS, VERBS
+from benchmarks import commands
+from benchmarks.commands.cases import COMMANDS, SURVEYS
+from benchmarks.processes import CommandFailed, command_line, scratch_folder, timed
 
-CASES = VERBS | SURVEYS
+CASES = COMMANDS | SURVEYS
 WAYS = ["cli", "python", "flows"]
 FLOWS = {
     "search": "search_survey",
@@ -21,12 +21,12 @@ FLOWS = {
 }
 
 
-def command(call, way):
+def program(call, way):
     if way == "cli":
-        return verb(call.verb, *call.arguments, **call.options)
-    package, function = "lensfinder", call.verb
+        return command_line(call.command, *call.arguments, **call.options)
+    package, function = "lensfinder", call.command
     if way == "flows":
-        package, function = "lensfinder_flows", FLOWS[call.verb]
+        package, function = "lensfinder_flows", FLOWS[call.command]
     code = f"import json, sys, {package}; a, o = json.loads(sys.argv[1]); "
     given = json.dumps([call.arguments, call.options], default=str)
     return [sys.executable, "-c", f"{code}{package}.{function}(*a, **o)", given]
@@ -35,16 +35,16 @@ def command(call, way):
 def measure(scratch, name, size, way):
     made = CASES[name](scratch, size)
     with made if isinstance(made, AbstractContextManager) else nullcontext(made) as call:
-        if call is None or (way == "flows" and call.verb not in FLOWS):
+        if call is None or (way == "flows" and call.command not in FLOWS):
             return
         shutil.rmtree(scratch / "out", ignore_errors=True)
-        cost = timed(command(call, way), PREFECT_HOME=str(scratch / "prefect"))
+        cost = timed(program(call, way), PREFECT_HOME=str(scratch / "prefect"))
         print(f"{name:13}{way:7}{call.what:42}{cost}", flush=True)
 
 
 def main():
     parser = argparse.ArgumentParser(
-        description=verbs.__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+        description=commands.__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--only", nargs="+", choices=CASES, default=list(CASES))
     parser.add_argument("--through", nargs="+", choices=WAYS)
@@ -56,7 +56,7 @@ def main():
         os.environ.pop(name, None)
     with scratch_folder(options.scratch) as scratch:
         for name in options.only:
-            for way in options.through or (WAYS if name in VERBS else WAYS[:1]):
+            for way in options.through or (WAYS if name in COMMANDS else WAYS[:1]):
                 for size in options.sizes[: None if options.through or way == "cli" else 1]:
                     try:
                         measure(Path(scratch), name, size, way)
