@@ -8,7 +8,7 @@ import tempfile
 import time
 
 import lensfinder
-from lensfinder.operations.demo import SURVEY
+from lensfinder.reports.truth import SURVEY
 from lensfinder.simulation.truth import lenses_among, planted_lenses
 
 

@@ -4,7 +4,8 @@ import numpy as np
 import pyarrow as pa
 from scipy.spatial import KDTree
 
-from lensfinder.simulation.truth import planted, planted_lenses
+from lensfinder.reports.truth import planted
+from lensfinder.simulation.truth import planted_lenses
 from lensfinder_core.sky import ARCSEC, positions, vectors
 
 CLEAR_ARCSEC = 10

@@ -9,6 +9,7 @@ from lensfinder.bundles.bundle import Manifest, null_key, save_bundle
 from lensfinder.io.files import Folder, fingerprint
 from lensfinder.run import Run
 from lensfinder.selection.candidates import write_selection
+from lensfinder.storage.grades import Grade, record_grades
 from lensfinder.storage.rankings import read_selection
 from lensfinder.storage.records import GroupRecord, ModelRecord, RunRecord, TileRecord
 from lensfinder.storage.stamp_store import StampWriter, shards
@@ -45,6 +46,18 @@ def objects(count, *, tile=0, seed=0, **columns):
         "score": rng.normal(-5, 2, count).astype(np.float32),
     }
     return table | columns
+
+
+def with_lenses(count, lenses, *, seed=0):
+    """`objects` of which the first few score like the model's simulated lenses."""
+    tile = objects(count, seed=seed)
+    tile["score"][:lenses] = np.random.default_rng(seed).normal(2, 3, lenses)
+    return tile
+
+
+def give_grades(run, ids, letters, grader="x"):
+    pairs = zip(ids, letters, strict=True)
+    record_grades(run.folder, [Grade(id=str(key), grader=grader, grade=g) for key, g in pairs])
 
 
 def make_run(path, tiles, *, stamps=False, listed=False, names=None, model="mock"):

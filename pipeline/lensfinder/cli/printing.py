@@ -11,7 +11,6 @@ import typer
 
 from lensfinder.cli.inspection import inspection_lines
 from lensfinder.errors import InputError, redact
-from lensfinder.operations.demo import SURVEY
 from lensfinder.options import Argument, Option
 
 Call = Callable[..., Any]
@@ -28,6 +27,7 @@ def _totals(totals: dict[str, Any]) -> None:
 
 
 def demo(call: Call) -> None:
+    from lensfinder.reports.truth import SURVEY
     from lensfinder.simulation.truth import lenses_among, planted_lenses
     from lensfinder.storage.rankings import CANDIDATES, read_selection
 

@@ -9,18 +9,15 @@ import pyarrow as pa
 
 from lensfinder.errors import InputError, LensfinderError, redact_text
 from lensfinder.flags import MEANINGS
-from lensfinder.reports.pictures import STRETCHES, picture, present_bands, to_png
+from lensfinder.reports.pictures import STRETCHES, to_png
+from lensfinder.reports.views import View, read_views
 from lensfinder.storage.catalogs import iau_names
 from lensfinder.storage.crossmatch import Place
-from lensfinder.storage.fetching import fetch_stamps
 from lensfinder.storage.grades import Grade, GradeLog, record_grades
 from lensfinder.storage.rankings import read_selection
 from lensfinder.storage.run_folder import RunFolder
 from lensfinder.storage.verdicts import Match, Verdicts, match_grades
-from lensfinder.surveys.measuring import SurveyStamps
 from lensfinder_core import STAMP_PX
-
-ALL_BANDS = "colour"
 
 
 class Session:
@@ -79,7 +76,7 @@ class Session:
         radius = None if radius is None or math.isnan(radius) else radius
         bands, no_picture = [], None
         try:
-            bands = present_bands(self._stamp(index).pixels[0], manifest.bands)
+            bands = self._stamp(index).names()
         except (LensfinderError, OSError) as error:
             no_picture = redact_text(str(error))
         own = [act.grade for act, where in self._own(grader).items() if where == index]
@@ -92,7 +89,7 @@ class Session:
             "members": row["members"] or [],
             "theta_e_arcsec": radius,
             "width_arcsec": STAMP_PX * manifest.pixel_scale_arcsec,
-            "bands": [ALL_BANDS, *bands] if len(bands) > 1 else bands,
+            "bands": bands,
             "no_picture": no_picture,
             "grade": own[-1] if own else None,
         }
@@ -100,13 +97,7 @@ class Session:
     def picture(self, index: int, *, band: str, stretch: str, subtract: bool) -> bytes:
         if stretch not in STRETCHES:
             raise InputError(f"Expected a stretch among {', '.join(STRETCHES)}.")
-        stamp, bands = self._stamp(index), self._run.record.model.manifest.bands
-        chosen = bands.index(band) if band in bands else None
-        return to_png(
-            picture(
-                stamp.pixels[0], stamp.noise[0], band=chosen, stretch=stretch, subtract=subtract
-            )
-        )
+        return to_png(self._stamp(index).picture(band, stretch=stretch, subtract=subtract))
 
     def _facts(self, index: int, row: dict[str, Any], radius: float | None) -> dict[str, str]:
         position = (self._row(index)[axis].to_numpy() for axis in ("ra", "dec"))
@@ -127,13 +118,13 @@ class Session:
             raise InputError(f"There is no candidate number {index}.")
         return self._rows.slice(index, 1)
 
-    def _read_stamp(self, index: int) -> SurveyStamps:
+    def _read_stamp(self, index: int) -> View:
         row = self._row(index)
         unit, number = self._run.unit(row["unit"][0].as_py()), row["row"][0].as_py()
         stored = unit.read_table(unit.required_receipt(), "objects", ["x", "y"]).slice(number, 1)
         if stored.to_pylist() != row.select(["x", "y"]).to_pylist():
             raise InputError("The run has been searched again. Start `lensfinder grade` again.")
-        return fetch_stamps(self._run, row)
+        return read_views(self._run, row, every_band=True)[0]
 
     def _own(self, grader: str) -> dict[Grade, int]:
         """The grader's grades that count, oldest first, and the index of each one's candidate."""

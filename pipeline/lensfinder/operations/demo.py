@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     from lensfinder.run import Run
 
 
-SURVEY = "survey"
 LENS_FRACTION = 0.04
 # Four such tiles hold the 3,000 objects that a survey rate of 1e-3 needs.
 TILE_PX = 1750
@@ -34,13 +33,14 @@ def demo(
 ) -> Run:
     """Simulate a small survey, search it and write the report."""
     from lensfinder.io.files import Folder
+    from lensfinder.reports.truth import SURVEY, is_demo
     from lensfinder.run import Run
     from lensfinder.storage.records import RUN_RECORD
     from lensfinder.storage.run_outputs import check_search_folder
 
     folder = Folder(out)
     check_search_folder(folder, (), ranks=True, overwrite=overwrite)
-    if folder.exists(RUN_RECORD) and not (overwrite or _is_demo(Run.open(out))):
+    if folder.exists(RUN_RECORD) and not (overwrite or is_demo(Run.open(out))):
         raise InputError(f"{folder} holds the search of another survey. Give --out a new folder.")
     images = folder / f"{SURVEY}/tiles"
     log.info("Simulating a survey in g, r and i.")
@@ -55,10 +55,3 @@ def demo(
         overwrite=overwrite,
     )
     return search(images.url, out, model=model, keep="candidates", overwrite=overwrite)
-
-
-def _is_demo(run: Run) -> bool:
-    """By the input's last folders, so that a demo that was moved still counts."""
-    inputs = run.record.settings["inputs"]
-    own = all(str(url).endswith(f"/{SURVEY}/tiles") for url in inputs)
-    return own and run.folder.exists(f"{SURVEY}/simulation.json")

@@ -19,6 +19,9 @@ def rank(
     fpr: Fpr = None,
     null: NullOption = None,
     top: Top = None,
+    purity: Annotated[
+        float | None, Option("List as many candidates as leave this fraction of them lenses.")
+    ] = None,
     known: Known = None,
     match_arcsec: Annotated[
         float | None, Option("How near a listed position an object must lie. Default: 2.")

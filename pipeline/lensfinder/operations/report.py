@@ -16,7 +16,7 @@ def report(
     run: RunArgument,
     *,
     prevalence: Annotated[
-        float | None, Option("The fraction of lenses assumed for expected purity. Default: 0.001.")
+        float | None, Option("Also give the purity if this fraction of all objects are lenses.")
     ] = None,
     gallery: Annotated[int | None, Option("Candidates to picture. Default: 24.", "N")] = None,
     clear: Clear = None,

@@ -41,17 +41,19 @@ def binned_completeness(
     """A row for each threshold and bin. The quantity "all" has one bin with every lens."""
     scores = injections["score"].to_numpy()
     has_magnitudes = np.isfinite(injections["lens_mag"].to_numpy()).any()
-    bins: list[tuple[str, float | None, float | None, NDArray[np.float32]]] = [
-        ("all", None, None, scores)
+    bins: list[tuple[dict[str, Any], NDArray[np.float32]]] = [
+        ({"quantity": "all", "bin_low": None, "bin_high": None, "bin_median": None}, scores)
     ]
     for quantity in ("theta_e_arcsec", "arc_snr", "lens_mag" if has_magnitudes else "lens_flux"):
         values = injections[quantity].to_numpy()
-        bins += [(quantity, low, high, scores[inside]) for low, high, inside in _bins(values)]
+        for low, high, inside in _bins(values):
+            edges = {"quantity": quantity, "bin_low": low, "bin_high": high}
+            bins.append((edges | {"bin_median": float(np.median(values[inside]))}, scores[inside]))
     return [
-        {"rate": point.rate, "threshold": point.threshold, "quantity": quantity}
-        | {"bin_low": low, "bin_high": high, **recovery(sample, point.threshold)}
+        {"rate": point.rate, "threshold": point.threshold, **which}
+        | recovery(sample, point.threshold)
         for point in thresholds
-        for quantity, low, high, sample in bins
+        for which, sample in bins
     ]
 
 

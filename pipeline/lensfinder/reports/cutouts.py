@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from lensfinder.io.files import safe_name
 from lensfinder.io.outputs import Outputs
-from lensfinder.reports.pictures import picture, to_png
+from lensfinder.reports.pictures import to_png
+from lensfinder.reports.views import view_of
 from lensfinder.storage.fetching import fetch_stamps
 from lensfinder.storage.formats import printable
 from lensfinder.storage.run_folder import RunFolder
@@ -33,6 +34,7 @@ CARDS = {
 def write_cutouts(run: RunFolder, rows: pa.Table, catalog: pa.Table, outputs: Outputs) -> None:
     """Write ID.fits and ID.png for each of `rows`, whose public columns are in `catalog`."""
     manifest = run.record.model.manifest
+    tiles = {tile.name: tile for tile in run.tile_records()}
     # Neighbours on disk are read together, since a stamp that was not kept costs a whole block.
     order = pa.compute.sort_indices(rows, [("unit", "ascending"), ("row", "ascending")])
     for start in range(0, len(order), STAMPS_AT_ONCE):
@@ -43,7 +45,8 @@ def write_cutouts(run: RunFolder, rows: pa.Table, catalog: pa.Table, outputs: Ou
             wcs = _wcs_header(stamps.wcs[index], manifest.pixel_scale_arcsec)
             outputs.write(f"{name}.fits", _fits(pixels, manifest.bands, wcs, row))
             text = {"FITS-WCS": wcs.tostring(sep="\n", padding=False)}
-            outputs.write(f"{name}.png", to_png(picture(pixels, stamps.noise[index]), text))
+            view = view_of(run, tiles.get(row["tile"]), stamps[index])
+            outputs.write(f"{name}.png", to_png(view.picture(), text))
 
 
 def cutout_names(tables: Iterable[pa.Table]) -> Iterator[str]:

@@ -1,7 +1,9 @@
 """The report as one HTML file with everything in it."""
 
 import base64
+import hashlib
 import math
+import shlex
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,10 +13,12 @@ import pyarrow as pa
 from lensfinder.errors import LensfinderError, redact_text
 from lensfinder.flags import MEANINGS
 from lensfinder.reports import plots
-from lensfinder.reports.pictures import picture, to_png
+from lensfinder.reports.overlays import overlay
+from lensfinder.reports.pictures import to_png
 from lensfinder.reports.skymap import sky_map
+from lensfinder.reports.views import read_views
 from lensfinder.selection.candidates import catalog
-from lensfinder.storage.fetching import fetch_stamps
+from lensfinder.storage.rankings import FROM_SCORES
 from lensfinder.storage.run_folder import RunFolder
 from lensfinder.storage.verdicts import Verdicts
 from lensfinder_core import STAMP_PX
@@ -30,7 +34,7 @@ def render(
     images = {
         "roc": roc and plots.roc_plot(roc, thresholds),
         "scores": plots.scores_plot(figures["distributions"], figures["null"], thresholds),
-        "completeness": bins and plots.completeness_plot(bins),
+        "completeness": plots.completeness_panels(bins),
         "sky": sky_map(list(run.tiles()), candidates, figures["clumps"]),
     }
     cards, no_gallery = [], None
@@ -45,10 +49,15 @@ def render(
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(png=_data_url, number=_number, percent=_percent, area=_area)
+    environment.filters.update(png=data_url, sha256=sha256, number=_number, count=_count)
+    environment.filters.update(percent=_percent, area=_area)
+    title = str(run.folder).rpartition("/")[2]
     return environment.get_template("report.html").render(
         figures,
-        title=str(run.folder).rpartition("/")[2],
+        title=title,
+        folder=shlex.quote(title),
+        from_scores=FROM_SCORES,
+        script=environment.get_template("report.js").render(),
         images=images,
         cards=cards,
         no_gallery=no_gallery,
@@ -56,24 +65,33 @@ def render(
 
 
 def _cards(run: RunFolder, rows: pa.Table, verdicts: Verdicts) -> Iterator[dict[str, Any]]:
-    stamps = fetch_stamps(run, rows)
     scale_arcsec = run.record.model.manifest.pixel_scale_arcsec
-    for index, row in enumerate(catalog(run, rows, verdicts).to_pylist()):
+    listed = catalog(run, rows, verdicts).to_pylist()
+    for row, view in zip(listed, read_views(run, rows), strict=True):
         ring_px = 2 * row["theta_e_arcsec"] / scale_arcsec
         shown_px = STAMP_PX if ring_px > 0.8 * SHOWN_PX else SHOWN_PX
         middle = slice((STAMP_PX - shown_px) // 2, (STAMP_PX + shown_px) // 2)
-        pixels, noise = stamps.pixels[index], stamps.noise[index]
-        views = (picture(pixels, noise, subtract=subtract) for subtract in (False, True))
-        yield row | {
-            "pictures": [to_png(view[middle, middle]) for view in views],
-            "width_arcsec": shown_px * scale_arcsec,
-            "ring_percent": None if math.isnan(ring_px) else 100 * ring_px / shown_px,
+        pictures = (view.picture(subtract=subtract)[middle, middle] for subtract in (False, True))
+        width_arcsec = shown_px * scale_arcsec
+        stated = {k: v for k, v in row.items() if not (isinstance(v, float) and math.isnan(v))}
+        yield stated | {
+            "pictures": [to_png(each) for each in pictures],
+            "overlays": [overlay(width_arcsec, view.wcs, r) for r in (None, row["theta_e_arcsec"])],
             "flags": {flag.name: text for flag, text in MEANINGS.items() if row["flags"] & flag},
         }
 
 
-def _data_url(png: bytes) -> str:
+def data_url(png: bytes) -> str:
     return "data:image/png;base64," + base64.b64encode(png).decode()
+
+
+def sha256(script: str) -> str:
+    """How a page's security policy names the one script that may run."""
+    return base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+
+
+def _count(value: float | None) -> str:
+    return _number(None if value is None else round(value))
 
 
 def _number(value: float | None, digits: int = 3) -> str:

@@ -4,48 +4,39 @@ import io
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 from scipy.ndimage import gaussian_filter
 
 from lensfinder.reports.subtraction import subtract_central_galaxy
+from lensfinder_core import STAMP_PX
 from lensfinder_core.cutting import Floats
 
 STRETCHES = ("asinh", "soft", "hard", "linear")
 _SOFTENING_SIGMA = {"asinh": 3.0, "soft": 12.0, "hard": 1.0, "linear": 1e9}
-_GALAXY_COLOUR = np.array([1.0, 0.8, 0.55])
-_CORE_PX = 3
 _SMOOTHING_PX = 0.6
 
 
-def present_bands(pixels: NDArray[np.float32], bands: Sequence[str]) -> list[str]:
-    return [band for band, image in zip(bands, pixels, strict=True) if np.isfinite(image).any()]
-
-
 def picture(
-    pixels: NDArray[np.float32],
-    noise: NDArray[np.float32],
+    pixels: Sequence[NDArray[np.float32]],
+    noise: Sequence[float],
     *,
-    band: int | None = None,
+    gains: ArrayLike = 1.0,
     stretch: str = "asinh",
     subtract: bool = False,
 ) -> NDArray[np.uint8]:
-    """(y, x, RGB) for a stamp whose bands run from blue to red. Row 0 is the top: y points up.
+    """(y, x, RGB) of up to three bands, from blue to red. Row 0 is the top: y points up.
 
-    Without `band`, the three reddest bands make a colour picture, balanced so that the central
-    galaxy is yellow: zero points are often unknown, and an arc shows by being bluer than its lens.
+    Each band is shown in units of its noise, times its gain.
     """
-    usable = np.flatnonzero(np.isfinite(pixels).any(axis=(1, 2)) & (noise > 0))
-    chosen = usable[-3:] if band is None else usable[usable == band]
-    if not len(chosen):
-        return np.zeros((*pixels.shape[1:], 3), np.uint8)
-    sigmas = pixels[chosen].astype(np.float64) / noise[chosen, None, None]
+    if not len(pixels):
+        return np.zeros((STAMP_PX, STAMP_PX, 3), np.uint8)
+    sigmas = np.array(pixels, np.float64) / np.reshape(noise, (-1, 1, 1))
     sigmas = np.nan_to_num(sigmas - _sky(sigmas), posinf=0, neginf=0)
-    gain = _colour_balance(_to_rgb(sigmas)) if len(chosen) > 1 else np.ones(3)
     if subtract:
         sigmas = gaussian_filter(subtract_central_galaxy(sigmas), _SMOOTHING_PX, axes=(1, 2))
-    rgb = _to_rgb(sigmas) * gain[:, None, None]
+    rgb = _to_rgb(sigmas * np.reshape(gains, (-1, 1, 1)))
     return _stretch(rgb, _SOFTENING_SIGMA[stretch]).transpose(1, 2, 0)[::-1]
 
 
@@ -70,12 +61,6 @@ def _to_rgb(bands: Floats) -> Floats:
 def _middle(rgb: Floats, half_px: int) -> Floats:
     y, x = rgb.shape[1] // 2, rgb.shape[2] // 2
     return rgb[:, y - half_px : y + half_px + 1, x - half_px : x + half_px + 1]
-
-
-def _colour_balance(rgb: Floats) -> Floats:
-    gain = _GALAXY_COLOUR / np.maximum(_middle(rgb, _CORE_PX).mean(axis=(1, 2)), 1)
-    # A band in which the galaxy is faint must not fill the picture with its noise.
-    return np.asarray(np.clip(gain / gain[1], 0.5, 1.5))
 
 
 def _stretch(rgb: Floats, softening: float) -> NDArray[np.uint8]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, NullLocator, PercentFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator, PercentFormatter
 
 BLUE, ORANGE, GREEN, RED, GREY = "#2563b0", "#d9822b", "#1f8a70", "#c8372d", "#7b8594"
 QUANTITIES = {
@@ -26,14 +26,16 @@ def panels(
     figure = Figure(figsize=size, layout=None if left else "constrained")
     if left:
         figure.subplots_adjust(left=left, right=0.98, bottom=0.48 / size[1], top=0.97)
-    row = [figure.add_subplot(1, count, index + 1) for index in range(count)]
-    for axes in row:
-        axes.spines[["top", "right"]].set_visible(False)
-        axes.spines[["left", "bottom"]].set_color(GREY)
-        axes.tick_params(which="both", color=GREY, labelsize=9)
-        axes.grid(color="#e8ebf0", linewidth=0.8)
-        axes.set_axisbelow(True)
-    return figure, row
+    return figure, [_styled(figure.add_subplot(1, count, index + 1)) for index in range(count)]
+
+
+def _styled(axes: Axes) -> Axes:
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.spines[["left", "bottom"]].set_color(GREY)
+    axes.tick_params(which="both", color=GREY, labelsize=9)
+    axes.grid(color="#e8ebf0", linewidth=0.8)
+    axes.set_axisbelow(True)
+    return axes
 
 
 def png(figure: Figure) -> bytes:
@@ -98,26 +100,45 @@ def scores_plot(
 
 
 def completeness_plot(rows: ReportRows) -> bytes:
-    quantities = [name for name in QUANTITIES if any(row["quantity"] == name for row in rows)]
-    figure, row_of_axes = panels(len(quantities), size=(11.2, 3.3))
-    points = list(dict.fromkeys((row["rate"], row["threshold"]) for row in rows))
-    for axes, quantity in zip(row_of_axes, quantities, strict=True):
-        for rate, threshold in points:
-            bins = [r for r in rows if (r["quantity"], r["threshold"]) == (quantity, threshold)]
-            left, right, value, low, high = _columns(
-                bins, "bin_low", "bin_high", "completeness", "completeness_low", "completeness_high"
-            )
-            logarithmic = quantity in ("arc_snr", "lens_flux") and 0 < 10 * left[0] < right[-1]
-            middle = np.sqrt(left * right) if logarithmic else (left + right) / 2
-            errors = [value - low, high - value]
-            axes.errorbar(middle, value, errors, fmt="o-", ms=4, lw=1.2, label=f"rate {rate:.2g}")
-            if logarithmic:
-                axes.set_xscale("log")
-                axes.minorticks_off()
-                axes.set_xticks(middle, [f"{tick:.3g}" for tick in middle])
-        axes.set_xlabel(QUANTITIES[quantity])
-        _completeness_axis(axes)
-    for axes in row_of_axes[:1]:
-        axes.set_ylabel("Completeness")
-        axes.legend(frameon=False, loc="lower right", fontsize=9)
+    """All the quantities, three to a line."""
+    figure = Figure(layout="constrained")
+    quantities = _quantities(rows)
+    lines = max(-(-len(quantities) // 3), 1)
+    figure.set_size_inches(11.2, 3.3 * lines)
+    for index, quantity in enumerate(quantities):
+        _completeness_curves(_styled(figure.add_subplot(lines, 3, index + 1)), rows, quantity)
     return png(figure)
+
+
+def completeness_panels(rows: ReportRows) -> dict[str, bytes]:
+    """A picture for each quantity, by its label, so that a page can wrap them."""
+    pictures = {}
+    for quantity in _quantities(rows):
+        figure, (axes,) = panels(size=(4.2, 3.2), left=0.18)
+        _completeness_curves(axes, rows, quantity)
+        pictures[QUANTITIES[quantity]] = png(figure)
+    return pictures
+
+
+def _quantities(rows: ReportRows) -> list[str]:
+    return [name for name in QUANTITIES if any(row["quantity"] == name for row in rows)]
+
+
+def _completeness_curves(axes: Axes, rows: ReportRows, quantity: str) -> None:
+    for rate, threshold in dict.fromkeys((row["rate"], row["threshold"]) for row in rows):
+        bins = [r for r in rows if (r["quantity"], r["threshold"]) == (quantity, threshold)]
+        median, value, low, high = _columns(
+            bins, "bin_median", "completeness", "completeness_low", "completeness_high"
+        )
+        errors = [value - low, high - value]
+        axes.errorbar(median, value, errors, fmt="o-", ms=4, lw=1.2, label=f"rate {rate:.2g}")
+    if 0 < 10 * median[0] < median[-1]:
+        axes.set_xscale("log")
+        few_decades = median[-1] < 1000 * median[0]
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 3) if few_decades else (1,)))
+        _plain_log(axes.xaxis)
+    else:
+        axes.xaxis.set_major_locator(MaxNLocator(5))
+    axes.set(xlabel=QUANTITIES[quantity], ylabel="Completeness")
+    axes.legend(frameon=False, fontsize=9)
+    _completeness_axis(axes)

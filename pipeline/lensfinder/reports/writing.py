@@ -39,6 +39,7 @@ def write_report(run: RunFolder, given: ReportSettings | None = None, *, overwri
             outputs.remove(outdated)
     rows = [
         {key: np.nan if value is None else value for key, value in row.items()}
+        | {"lenses_from": row["lenses_from"] or ""}
         for row in numbers["thresholds"]
     ]
     return Table(rows, meta=numbers["provenance"])

@@ -8,6 +8,7 @@ import pyarrow as pa
 from numpy.typing import ArrayLike, NDArray
 
 from lensfinder.selection.known import KnownLenses
+from lensfinder.selection.lens_counts import LensCounts
 from lensfinder.selection.nulls import DEFAULT_RATES, choose_null, distributions
 from lensfinder.selection.ordering import best_objects, in_order, leaders, merge_systems, pieces_of
 from lensfinder.selection.score_spool import spool_scores
@@ -36,11 +37,24 @@ class Selector:
         else:
             self.known = KnownLenses.for_run(run, settings)
             self.graded, self.grades_note = lenses.lenses(), lenses.note()
+        self.verdicts = lenses if isinstance(lenses, Verdicts) else Verdicts.read(run)
         self.spooled = spool_scores(run, self.known, self.graded)
         self.null = choose_null(run, settings, self.spooled, self.known)
 
     def select(self) -> Selection:
-        null, top = self.null, self.settings.top
+        return self._counted()[0]
+
+    def _counted(self) -> tuple[Selection, LensCounts]:
+        selection = self._cut(top := self.settings.top)
+        counts = LensCounts(self.run, selection, self.verdicts)
+        if purity := self.settings.purity:
+            selection = self._cut(min(counts.longest_list(purity), top or self.spooled.size))
+            counts = LensCounts(self.run, selection, self.verdicts)
+        ranking = selection.ranking.model_copy(update={"thresholds": counts.thresholds()})
+        return replace(selection, ranking=ranking, rows=counts.with_p_lens(selection.rows)), counts
+
+    def _cut(self, top: int | None) -> Selection:
+        null = self.null
         points = thresholds.points_at_rates(
             null.scores, null.record.size, null.rates(self.settings)
         )
@@ -67,6 +81,9 @@ class Selector:
             if len(systems) > len(rows) and systems["score"][len(rows)] == rows["score"][-1]:
                 notes.append("More objects have the last candidate's score than --top lets in.")
         screen = check_screen(self.run, points)
+        spread = distributions(self.run, self.spooled, null.scores)
+        merged = objects["score"].to_numpy()[leader != np.arange(len(leader))]
+        distinct = np.array(spread.survey) - count_at_least([merged], spread.levels)
         ranking = Ranking(
             null=null.record,
             thresholds=table,
@@ -78,7 +95,7 @@ class Selector:
             known_listed=len(self.known),
             known=self._fates(objects, leader, candidates),
             graded_lenses=self.graded,
-            distributions=distributions(self.run, self.spooled, null.scores),
+            distributions=spread.model_copy(update={"systems": distinct.tolist()}),
             screen=screen,
             scores_fingerprint=scores_fingerprint(self.run),
         )
@@ -119,10 +136,10 @@ class Selector:
 
         Pieces of a candidate name it in `merged_into`, instead of being left out.
         """
-        selection, ahead = self.select(), 0
+        (selection, counts), ahead = self._counted(), 0
         pieces = selection.pieces
         for part in in_order(objects):
-            rows = self._ranked(self.known.mark(part), ahead)
+            rows = counts.with_p_lens(self._ranked(self.known.mark(part), ahead))
             system = pieces["merged_into"].take(id_positions(rows["id"], pieces["id"]))
             yield replace(selection, rows=rows.append_column("merged_into", system))
             ahead += len(rows)
@@ -145,6 +162,12 @@ class Selector:
 
     def _notes(self, points: Sequence[OperatingPoint]) -> list[str]:
         notes = [note for note in (self.grades_note, self.known.note, self.null.note) if note]
+        drawn_from = {campaign.scores_fingerprint for campaign in self.verdicts.campaigns}
+        if drawn_from and scores_fingerprint(self.run) not in drawn_from:
+            notes.append(
+                "The scores have changed since the campaign was drawn, so it is no fair sample of "
+                "them. Its grades are kept. `lensfinder grade --sample N` draws another."
+            )
         if self.null.record.kind == "simulated":
             if self.settings.null is None:
                 notes.append(

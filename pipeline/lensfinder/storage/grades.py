@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Literal, TypeVar, get_args
 
 import pyarrow as pa
 from pydantic import Field, StringConstraints, TypeAdapter, ValidationError
@@ -24,8 +24,11 @@ from lensfinder.storage.run_folder import RunFolder
 
 FOLDER = "grades"
 LONGEST_NAME = 200
+LONGEST_COMMENT = 1000
 Letter = Literal["A", "B", "C", "N"]
 LETTERS: tuple[Letter, ...] = ("A", "B", "C", "N")
+Tag = Literal["ring", "spiral", "merger", "artefact"]
+TAGS: tuple[Tag, ...] = get_args(Tag)
 Stored = TypeVar("Stored")
 
 
@@ -41,6 +44,17 @@ class Grade(Record):
     ]
     grade: Letter | None
     time: datetime = Field(default_factory=lambda: datetime.now(UTC))
+    number: float | None = Field(default=None, ge=0, le=3)
+    """The grade as it was imported, if that was a number."""
+    tags: tuple[Tag, ...] = ()
+    comment: str = Field(default="", max_length=LONGEST_COMMENT)
+    check: bool = False
+    """Whether `id` is the key of a campaign's planted lens or repeat. It grades no object."""
+
+    @property
+    def value(self) -> float:
+        """From 3 for A to 0 for N."""
+        return 3 - LETTERS.index(self.grade or "N") if self.number is None else self.number
 
 
 _SAVE = TypeAdapter(list[Grade])

@@ -18,6 +18,10 @@ RANKED_ROWS = "ranking/candidates.parquet"
 PIECES = "ranking/pieces.parquet"
 PIECE = pa.schema({"id": pa.string(), "merged_into": pa.string(), "system_score": pa.float32()})
 KNOWN_TABLE = "ranking/known_lenses.csv"
+FROM_SCORES = (
+    "A count from the scores is an estimate: impostors can only inflate it, and it is too low if "
+    "real lenses score lower than simulated ones. Grades measure it."
+)
 
 
 class NullRecord(Record):
@@ -27,8 +31,27 @@ class NullRecord(Record):
     size: int
 
 
-class Threshold(Record):
-    """Objects pass with `score >= threshold`. Intervals are 95% Clopper-Pearson."""
+class LensCount(Record):
+    """The lenses above a cut and below it, with 95% intervals. None where nothing tells."""
+
+    lenses: float | None = None
+    lenses_low: float | None = None
+    lenses_high: float | None = None
+    lenses_from: Literal["scores", "grades"] | None = None
+    purity: float | None = None
+    purity_low: float | None = None
+    purity_high: float | None = None
+    lenses_missed: float | None = None
+    lenses_missed_low: float | None = None
+    lenses_missed_high: float | None = None
+    true_rate: float | None = None
+    """The false-positive rate with the lenses taken out, which needs a graded sample."""
+    true_rate_low: float | None = None
+    true_rate_high: float | None = None
+
+
+class Threshold(LensCount):
+    """Objects pass with `score >= threshold`. The rate's interval is 95% Clopper-Pearson."""
 
     rate: float
     top: int | None = None
@@ -45,6 +68,9 @@ class Threshold(Record):
     expected_false_low: float
     expected_false_high: float
     expected_false_per_deg2: float | None
+    threshold_without_lenses: float | None = None
+    """Where the rate would cut, if lenses in the survey null are what sets this threshold."""
+    candidates_without_lenses: int | None = None
 
     @property
     def printed(self) -> str:
@@ -73,6 +99,8 @@ class Distributions(Record):
     survey: list[int]
     null: list[int]
     simulated: list[int]
+    systems: list[int] | None = None
+    """The survey's, less the pieces of candidates. Release 0.1.0 stored none."""
 
 
 class ScreenLoss(Record):
@@ -115,10 +143,25 @@ class Ranking(Record):
         lines += [f"Null: {self.null.label}, {self.null.size:,} objects."]
         for row in self.thresholds:
             name = f"top {row.top:,}" if row.top else f"rate {row.rate:g}"
+            false = (
+                f"{'up to' if self.null.kind == 'survey' else 'about'} {row.expected_false:,.1f}"
+            )
             lines.append(
-                f"  {name}: score >= {row.printed}, {row.candidates:,} candidates, "
-                f"{'up to' if self.null.kind == 'survey' else 'about'} {row.expected_false:,.1f} "
+                f"  {name}: score >= {row.printed}, {row.candidates:,} candidates, {false} "
                 f"false (95% interval on the rate: {row.rate_low:.2g} to {row.rate_high:.2g})"
+            )
+            if row.lenses is not None and row.candidates:
+                lines.append(
+                    f"    about {row.lenses:,.0f} are lenses ({row.lenses_low:,.0f} to "
+                    f"{row.lenses_high:,.0f}), from the {row.lenses_from}"
+                )
+        if any(row.lenses_from == "scores" for row in self.thresholds):
+            lines.append(FROM_SCORES)
+        if own := next((r for r in self.thresholds if r.candidates_without_lenses), None):
+            lines.append(
+                f"Lenses are setting their own threshold. Without them in the null, the rate "
+                f"{own.rate:g} would cut at {own.threshold_without_lenses:.2f}, which is "
+                f"--top {own.candidates_without_lenses}."
             )
         if self.known_listed:
             found = sum(lens.fate == "candidate" for lens in self.known)

@@ -19,6 +19,8 @@ from lensfinder.storage.records import REPORT_NUMBERS, RUN_RECORD, THRESHOLDS
 Settings = TypeVar("Settings", bound="Remembered")
 NAMED_NULLS = ("survey", "simulated")
 LARGEST_GALLERY = 1000
+FORMER_PREVALENCE = 1e-3
+"""What release 0.1.0 stored where none was given."""
 
 log = logging.getLogger(__name__)
 
@@ -67,6 +69,7 @@ class RankSettings(Remembered):
     fpr: tuple[Annotated[float, Field(gt=0, lt=1)], ...] | None = None
     null: str | None = None
     top: int | None = Field(default=None, ge=1)
+    purity: float | None = Field(default=None, gt=0, le=1)
     known: str | None = None
     match_arcsec: float = Field(default=MATCH_ARCSEC, gt=0, le=60)
 
@@ -82,8 +85,8 @@ class RankSettings(Remembered):
         return os.fspath(location) if isinstance(location, os.PathLike) else location
 
     def replaces(self) -> set[str]:
-        """Rates and a budget both say where the list ends, so either replaces the other."""
-        ends = {"fpr", "top"} if self.fpr or self.top else set()
+        """Rates, a budget and a purity all say where the list ends, so each replaces the others."""
+        ends = {"fpr", "top", "purity"} if self.fpr or self.top or self.purity else set()
         return super().replaces() | ends
 
     def stored(self) -> Self:
@@ -93,7 +96,7 @@ class RankSettings(Remembered):
 
 
 class ReportSettings(Remembered):
-    prevalence: float = Field(default=1e-3, gt=0, lt=1)
+    prevalence: float | None = Field(default=None, gt=0, lt=1)
     gallery: int = Field(default=24, ge=0, le=LARGEST_GALLERY)
 
 
@@ -129,5 +132,7 @@ def _stored(run: Folder, like: Remembered) -> Any:
         with suppress(FileNotFoundError, ValueError):
             record = json.loads(run.read(name))
             stored = record.get("settings", record)
+            if stored.get("prevalence") == FORMER_PREVALENCE:
+                del stored["prevalence"]
             return {key: stored[key] for key in type(like).model_fields if key in stored}
     return {}

@@ -1,14 +1,17 @@
 """A run's grades, matched to the objects that it has now."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import pyarrow as pa
 
+from lensfinder.storage.campaigns import Campaign, Item, read_campaigns
 from lensfinder.storage.crossmatch import MATCH, id_positions, nearest_objects
 from lensfinder.storage.grades import LETTERS, Grade, GradeLog, Letter
 from lensfinder.storage.run_folder import RunFolder
+from lensfinder_core.purity.graders import generosities, mean_grade, steps_below_sure
 
 IS_LENS = {"A": True, "B": True, "C": None, "N": False}
 # Graded places whose distances from an object differ by more than this were different objects.
@@ -32,7 +35,7 @@ def match_grades(run: RunFolder, grades: Sequence[Grade]) -> list[Match | None]:
 def consensus(letters: Iterable[Letter]) -> Letter:
     """The mean grade. A mean halfway between two grades takes the more doubtful."""
     steps = [LETTERS.index(letter) for letter in letters]
-    return LETTERS[int(sum(steps) / len(steps) + 0.5)]
+    return LETTERS[steps_below_sure(3 - sum(steps) / len(steps))]
 
 
 @dataclass(frozen=True)
@@ -42,19 +45,26 @@ class Verdicts:
     scores: dict[str, float]
     unmatched: list[Grade]
     """Those that count for no scored object, until a search finds one at their place again."""
+    checks: dict[str, dict[str, Grade]] = field(default_factory=dict)
+    """Of planted lenses and repeats, by their key and then by grader."""
+    campaigns: list[Campaign] = field(default_factory=list)
 
     @classmethod
     def read(cls, run: RunFolder) -> Self:
         grades = GradeLog(run).standing()
-        return cls.of(grades, match_grades(run, grades))
+        return replace(cls.of(grades, match_grades(run, grades)), campaigns=read_campaigns(run))
 
     @classmethod
     def of(cls, grades: Sequence[Grade], matches: Sequence[Match | None]) -> Self:
         """A grader's latest grade of an object counts, unless it was of a neighbour."""
         by_object: dict[str, dict[str, Grade]] = {}
         gaps: dict[tuple[str, str], float] = {}
+        checks: dict[str, dict[str, Grade]] = {}
         unmatched = {}
         for act, match in zip(grades, matches, strict=True):
+            if act.check:
+                checks.setdefault(act.id, {})[act.grader] = act
+                continue
             if match is None:
                 unmatched[act.id, act.place, act.grader] = act
                 continue
@@ -62,7 +72,7 @@ class Verdicts:
             if gap <= gaps.get(key, gap) + SAME_PLACE_ARCSEC:
                 gaps[key] = gap
                 by_object.setdefault(match.id, {})[act.grader] = act
-        return cls(by_object, {m.id: m.score for m in matches if m}, [*unmatched.values()])
+        return cls(by_object, {m.id: m.score for m in matches if m}, [*unmatched.values()], checks)
 
     def with_systems(self, pieces: pa.Table) -> Self:
         """Give each system the grades of its pieces too, since a new model may list another."""
@@ -72,7 +82,7 @@ class Verdicts:
             by_object[system] = by_object[piece["id"]] | by_object.get(system, {})
             scores[system] = piece["system_score"]
             del scores[piece["id"]]
-        return type(self)(by_object, scores, self.unmatched)
+        return replace(self, by_object=by_object, scores=scores)
 
     def note(self) -> str | None:
         if not self.unmatched:
@@ -87,11 +97,35 @@ class Verdicts:
         return {grader: act.grade for grader, act in acts if act.grade}
 
     def consensus(self, identifier: str) -> Letter:
-        return consensus(self.letters(identifier).values())
+        """The mean grade, with each grader calibrated against the rest."""
+        return self._mean(self.by_object[identifier])
+
+    def says_lens(self, identifier: str) -> bool:
+        return bool(IS_LENS[self.consensus(identifier)])
+
+    @cached_property
+    def generosity(self) -> dict[str, float]:
+        return generosities(_values(self.by_object[key]) for key in self.scores)
+
+    def _mean(self, acts: dict[str, Grade]) -> Letter:
+        return LETTERS[steps_below_sure(mean_grade(_values(acts), self.generosity))]
+
+    def items(self, kind: str, scores_fingerprint: str) -> list[Item]:
+        """Of the campaigns that were drawn from these scores."""
+        current = (c for c in self.campaigns if c.scores_fingerprint == scores_fingerprint)
+        return [item for campaign in current for item in campaign.items if item.kind == kind]
+
+    def sampled(self, scores_fingerprint: str) -> set[str | None]:
+        return {item.id for item in self.items("object", scores_fingerprint)}
+
+    def planted(self, scores_fingerprint: str) -> list[bool]:
+        """For each planted lens that was graded, whether the consensus found it."""
+        keys = {item.key for item in self.items("planted", scores_fingerprint)}
+        return [bool(IS_LENS[self._mean(self.checks[key])]) for key in keys & self.checks.keys()]
 
     def lenses(self) -> list[str]:
         """The ids whose consensus is A or B."""
-        return sorted(key for key in self.by_object if IS_LENS[self.consensus(key)])
+        return sorted(key for key in self.by_object if self.says_lens(key))
 
     def added_to(self, table: pa.Table) -> pa.Table:
         """`table` with the consensus `grade` and each grader's in `grades`, null where ungraded."""
@@ -101,6 +135,10 @@ class Verdicts:
         for name, values in {"grade": map(self.consensus, ids), "grades": each}.items():
             table = table.append_column(name, pa.array(values, pa.string()).take(where))
         return table
+
+
+def _values(acts: dict[str, Grade]) -> dict[str, float]:
+    return {grader: act.value for grader, act in acts.items()}
 
 
 def graded_objects(run: RunFolder) -> pa.Table:

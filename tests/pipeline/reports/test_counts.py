@@ -9,18 +9,12 @@ from astropy.table import Table
 
 import lensfinder
 from lensfinder import cli
-from lensfinder.storage.grades import Grade, record_grades
-from tests.scored_runs import make_run, objects
+from tests.scored_runs import give_grades, make_run, objects
 
 
 def reported(run):
     lensfinder.report(run, gallery=0)
     return json.loads(run.folder.read("report.json")), run.folder.read("report.html").decode()
-
-
-def give(run, ids, letters):
-    pairs = zip(ids, letters, strict=True)
-    record_grades(run.folder, [Grade(id=str(key), grader="x", grade=g) for key, g in pairs])
 
 
 @pytest.mark.parametrize("options", [{"null": "simulated", "top": 10}, {"top": 1}, {"fpr": 0.05}])
@@ -47,7 +41,7 @@ def test_a_field_where_nothing_passes_has_no_candidates(tmp_path, capsys):
 
 def test_a_rate_counts_its_grades_beyond_a_shorter_budget(tmp_path):
     run = make_run(tmp_path / "run", [objects(3200)])
-    give(run, lensfinder.rank(run, null="simulated", top=32)["id"], "A" * 27 + "N" * 5)
+    give_grades(run, lensfinder.rank(run, null="simulated", top=32)["id"], "A" * 27 + "N" * 5)
     lensfinder.rank(run, null="simulated", top=20)
     budget, loosest, *_ = reported(run)[0]["thresholds"]
     assert (budget["graded_lenses"], budget["graded"]) == (20, 20)
@@ -71,7 +65,7 @@ def test_a_printed_threshold_selects_what_its_row_counts(tmp_path, capsys, seed)
 
 def test_graded_lenses_are_said_to_leave_the_null_once_they_have(tmp_path):
     run = make_run(tmp_path / "run", [objects(400)])
-    give(run, lensfinder.rank(run)["id"][:3], "ABN")
+    give_grades(run, lensfinder.rank(run)["id"][:3], "ABN")
     page = reported(run)[1]
     assert "have not changed the null yet" in page
     assert not re.search("less[^.<]*graded", page)

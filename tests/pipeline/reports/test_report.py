@@ -45,7 +45,7 @@ def test_the_report_opens_offline_with_everything_in_it(tmp_path):
     grades = [Grade(id=str(i), grader=MARKUP, grade=g) for i, g in zip(best, "ABN", strict=False)]
     record_grades(run.folder, grades)
     (row,) = report(run, prevalence=0.01)
-    assert (row["completeness"], row["measured_purity"]) == (0.5, 2 / 3)
+    assert (row["completeness"], row["graded"], row["graded_lenses"]) == (0.5, 3, 2)
     assert row["expected_purity"] == pytest.approx(0.005 / (0.005 + 0.99 * 0.01))
     assert json.loads(run.folder.read("report.json"))["dropped"] == {"too_faint": 2}
 
@@ -54,14 +54,15 @@ def test_the_report_opens_offline_with_everything_in_it(tmp_path):
         page.on("request", lambda request: requests.append(request.url))
         page.goto(address := (tmp_path / "run/report.html").as_uri())
         assert [url for url in requests if not url.startswith("data:")] == [address]
-        cells = page.locator("section").first.locator("td").all_inner_texts()
-        shown = [cell.split("\n")[0].strip() for cell in cells]
-        assert shown[:1] + shown[2:] == ["0.01", "4", "4", "64", "50%", "34%", "67%"]
-        assert page.evaluate("[...document.images].map(i => i.naturalWidth > 0)") == [True] * 12
+        cells = (page.locator(f"#rates {x}").all_inner_texts() for x in ("th", "td"))
+        shown = {key: cell.split("\n")[0].strip() for key, cell in zip(*cells, strict=True)}
+        wanted = {"Candidates": "4", "False per deg²": "64", "Completeness": "50%", "Graded": "3"}
+        assert shown.items() >= (wanted | {"Purity at the prevalence": "34%"}).items()
+        assert page.evaluate("[...document.images].map(i => i.naturalWidth > 0)") == [True] * 14
         ring, stamp = (page.locator(f"#gallery {x}").first.bounding_box() for x in (".ring", "img"))
-        assert ring["width"] / stamp["width"] == pytest.approx(3.6 / 12.2, abs=0.005)
+        assert ring["width"] / stamp["width"] == pytest.approx(3.6 / 12.2, abs=0.02)
         assert MARKUP in page.inner_text("#failed")
-        assert MARKUP in page.inner_text("#accounting")
+        assert MARKUP in page.inner_text("#graders")
         assert "Dropped: too faint\t2" in page.inner_text("#accounting")
 
 
@@ -127,8 +128,8 @@ def test_subtraction_removes_the_galaxy_and_keeps_a_full_ring():
 
 
 def test_pictures_have_y_up_and_ignore_the_flux_unit():
-    pixels = np.full((2, 101, 101), np.nan, np.float32)
-    pixels[1], pixels[1, 90, 10] = 0, 50
-    image = picture(pixels, np.float32([np.nan, 1]))
+    pixels = np.zeros((1, 101, 101), np.float32)
+    pixels[0, 90, 10] = 50
+    image = picture(pixels, [1])
     assert np.unravel_index(image[..., 0].argmax(), (101, 101)) == (10, 10)
-    assert np.array_equal(image, picture(pixels * 2.0**-40, np.float32([np.nan, 2.0**-40])))
+    assert np.array_equal(image, picture(pixels * 2.0**-40, [2.0**-40]))

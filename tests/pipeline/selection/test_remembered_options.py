@@ -67,7 +67,7 @@ def test_a_report_keeps_its_options_through_a_ranking(run):
     lensfinder.rank(run, top=3)
     assert options() == (0.02, 0)
     lensfinder.report(run, clear="prevalence")
-    assert options() == (1e-3, 0)
+    assert options() == (None, 0)
 
 
 def test_a_resumed_search_keeps_the_options_of_an_unfinished_one_and_of_rank(tmp_path, monkeypatch):

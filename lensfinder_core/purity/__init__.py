@@ -1,0 +1,1 @@
+"""How many of the best objects are lenses: from the scores alone, and from graded samples."""

@@ -1,0 +1,20 @@
+"""Which ranks to grade: all of the best, and fewer with each doubling of the rank."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+THINNING = 0.85
+"""Each stratum spans twice the ranks of the one before, and gets this share of its draws."""
+
+
+def stratified_sample(ranks: NDArray[np.float64], count: int, seed: int) -> NDArray[np.intp]:
+    """The indices of `count` of `ranks`, at random within each stratum.
+
+    The best third is complete, and a larger sample with the same seed holds nearly all of this one.
+    """
+    stratum = np.log2(ranks).astype(int)
+    order = np.lexsort((np.random.default_rng(seed).random(len(ranks)), stratum))
+    turn = np.empty(len(ranks))
+    turn[order] = np.arange(len(ranks)) - np.searchsorted(stratum[order], stratum[order])
+    priority = np.where(ranks <= count // 3, -1, turn / THINNING**stratum)
+    return np.sort(np.argsort(priority, kind="stable")[:count])
