@@ -154,8 +154,11 @@ def completeness(call: Call, run: str) -> None:
     print(f"Report: {folder}/report.html")
 
 
-def grade(call: Call) -> None:
+def grade(call: Call, sheet: str | None) -> None:
     grades = call()
+    if sheet:
+        print(f"Wrote {redact(sheet)}. Add the grades that come back with --import.")
+        return
     print(
         f"The run holds {len(grades):,} grades of {len(set(grades['id']) - {''}):,} objects. "
         "`lensfinder report` shows the purity, and `lensfinder rank` takes lenses out of the null."

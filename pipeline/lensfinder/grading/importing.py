@@ -2,89 +2,64 @@
 
 import logging
 import os
-import re
 import unicodedata
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Mapping
 
 import pyarrow as pa
 
 from lensfinder.errors import InputError, redact
+from lensfinder.grading.decks import Card, campaign_cards, cards_of
+from lensfinder.grading.entries import Entry, read_entries
 from lensfinder.io.files import Location
 from lensfinder.io.tables import read_positions, texts
-from lensfinder.selection.user_tables import locate, read_grades
-from lensfinder.storage.crossmatch import Place
+from lensfinder.selection.user_tables import locate
+from lensfinder.storage.campaigns import read_campaigns, read_drawn
 from lensfinder.storage.formats import printable
-from lensfinder.storage.grades import LONGEST_NAME, Grade, GradeLog, Letter, record_grades
+from lensfinder.storage.grades import (
+    LONGEST_NAME,
+    Grade,
+    GradeLog,
+    Letter,
+    record_grades,
+    usual_spelling,
+)
 from lensfinder.storage.run_folder import RunFolder
 from lensfinder.storage.verdicts import Verdicts, consensus, match_grades
 
-_EXPORTED = re.compile(r"([ABCN])\s+\((.+?)\)(?:;\s+(?=[ABCN]\s+\()|$)", re.DOTALL)
-
 log = logging.getLogger(__name__)
-
-
-class _Entry(NamedTuple):
-    row: int
-    grader: str
-    letter: Letter
-    exported: bool
-    """Whether it was in the sheet when that was exported."""
 
 
 def import_grades(run: RunFolder, location: Location, grader: str) -> None:
     """Add the table's grades under its `grader` column, or else as `grader`'s."""
     url, grade_log = os.fspath(location), GradeLog(run)
     table = read_positions(url, required=False)
-    entries = list(_entries(table, grader, url))
-    objects = _objects(run, table, entries, url)
+    entries = list(read_entries(table, grader, url))
+    cards = _cards(run, table, entries, url)
     acts, verdicts = grade_log.acts(), Verdicts.read(run)
+    graders = dict.fromkeys(act.grader for act in grade_log.standing())
     # A sheet may be older than a grader's later grade or undo.
     acted = zip(acts, match_grades(run, acts), strict=True)
     decided = {(match.id, _spelling(act.grader)) for act, match in acted if match}
     given: dict[tuple[str, str], Grade] = {}
+    untouched = 0
     for entry in sorted(entries, key=lambda entry: entry.exported):
-        row, who = objects[entry.row], entry.grader
-        key = row["id"], who
+        card, who = cards[entry.row], usual_spelling(entry.grader, graders)
+        graders[who] = None
         if len(who) > LONGEST_NAME:
             raise InputError(f"{redact(url)} names a grader in over {LONGEST_NAME} characters.")
-        if entry.exported and (row["score"] is None or (row["id"], _spelling(who)) in decided):
+        if card is None or (entry.exported and (card.id, _spelling(who)) in decided):
             continue
-        new = Grade(id=row["id"], place=Place.of(row), grader=who, grade=entry.letter)
-        if given.setdefault(key, new).grade != new.grade and not entry.exported:
+        new = card.graded(grader=who, **entry.answer)
+        if entry.beside and new.grade == _consensus(entry.beside, verdicts, card.id):
+            untouched += 1
+        elif given.setdefault((card.id, who), new).grade != new.grade and not entry.exported:
             raise InputError(
                 f"{redact(url)} gives the object {new.id} two grades by {who}: "
-                f"{given[key].grade} and {new.grade}. Keep one, or add a column grader."
+                f"{given[card.id, who].grade} and {new.grade}. Keep one, or add a column grader."
             )
-    if news := [g for g in given.values() if verdicts.letters(g.id).get(g.grader) != g.grade]:
+    held = verdicts.by_object | verdicts.checks
+    if news := [g for g in given.values() if not _repeats(g, held.get(g.id, {}).get(g.grader))]:
         record_grades(run.folder, news)
-
-
-def _entries(table: pa.Table, importer: str, url: str) -> Iterator[_Entry]:
-    """In an exported sheet, `grades` says whose they are and `grade` holds their consensus."""
-    letters = read_grades(table, url)
-    if letters is None or not {"id", "ra"} & set(table.column_names):
-        raise InputError(
-            f"{redact(url)} has the columns {', '.join(table.column_names)[:400]}; "
-            "expected grade, and id or ra and dec."
-        )
-    if not any(letters):
-        raise InputError(f"{redact(url)} holds no grades: its grade column is empty.")
-    graders, cells = (texts(table, (n,), url) or [None] * len(table) for n in ("grader", "grades"))
-    # A name that was filled down the whole column says nothing of any one row.
-    untouched, filled_down = 0, all(graders)
-    for row, (letter, named, cell) in enumerate(zip(letters, graders, cells, strict=True)):
-        if _EXPORTED.sub("", cell or ""):
-            raise InputError(
-                f"{redact(url)} holds {cell!r} under `grades`; expected the earlier grades as they "
-                "were exported, such as 'A (Ann); C (Bo)'. Type your own grade under `grade`."
-            )
-        earlier = {who: x for x, who in _EXPORTED.findall(cell or "")}
-        yield from (_Entry(row, who, x, exported=True) for who, x in earlier.items())
-        if earlier and letter == consensus(earlier.values()) and (filled_down or not named):
-            untouched += 1
-        elif letter:
-            yield _Entry(row, named or importer, letter, exported=False)
     if untouched:
         log.warning(
             "%d rows hold the grade that they were exported with, which stays its graders' own. "
@@ -93,16 +68,36 @@ def _entries(table: pa.Table, importer: str, url: str) -> Iterator[_Entry]:
         )
 
 
+def _consensus(earlier: dict[str, Letter], verdicts: Verdicts, key: str) -> Letter:
+    """The letters do not show graders' calibration or numeric grades, which the run still has."""
+    unchanged = sorted(verdicts.letters(key).values()) == sorted(earlier.values())
+    return verdicts.consensus(key) if unchanged else consensus(earlier.values())
+
+
+def _repeats(new: Grade, held: Grade | None) -> bool:
+    """A table without tags or comments does not take away those that were given."""
+    if held is None or new.grade != held.grade or new.number not in (None, held.value):
+        return False
+    return new.tags in ((), held.tags) and new.comment in ("", held.comment)
+
+
 def _spelling(grader: str) -> str:
     """The same after a name has been through a FITS table or a spreadsheet."""
     return printable(unicodedata.normalize("NFKC", grader))
 
 
-def _objects(run: RunFolder, table: pa.Table, entries: list[_Entry], url: str) -> dict[int, Any]:
+def _cards(
+    run: RunFolder, table: pa.Table, entries: list[Entry], url: str
+) -> Mapping[int, Card | None]:
+    """By row of the table. None for an exported grade whose object is no longer scored."""
+    if not {"id", "ra"} & set(table.column_names):
+        return _campaign_cards(run, texts(table, ("item",), url) or [], url)
     rows = sorted({entry.row for entry in entries})
-    objects = dict(zip(rows, locate(run, table.take(rows)).to_pylist(), strict=True))
+    found = locate(run, table.take(rows))
+    each = zip(rows, cards_of(found), found["score"].to_pylist(), strict=True)
+    cards = {row: None if score is None else card for row, card, score in each}
     typed = [entry.row for entry in entries if not entry.exported]
-    if lost := [row for row in typed if objects[row]["score"] is None]:
+    if lost := [row for row in typed if cards[row] is None]:
         cells = table.slice(lost[0], 1).to_pylist()[0]
         first = ", ".join(f"{key} {cells[key]}" for key in ("id", "ra", "dec") if key in cells)
         raise InputError(
@@ -110,4 +105,16 @@ def _objects(run: RunFolder, table: pa.Table, entries: list[_Entry], url: str) -
             f"object of {run.folder}; the first has {first}. Nothing was imported. Remove those "
             "rows or, if a spreadsheet has rounded the ids, add ra and dec."
         )
-    return objects
+    return cards
+
+
+def _campaign_cards(run: RunFolder, keys: list[str | None], url: str) -> dict[int, Card]:
+    """For the file that an offline page gives back."""
+    drawn = (read_drawn(run, campaign) for campaign in read_campaigns(run))
+    cards: dict[str | None, Card] = {c.key: c for each in drawn for c in campaign_cards(each)}
+    if unknown := [key for key in keys if key not in cards]:
+        raise InputError(
+            f"{redact(url)} has the item {unknown[0]!r}, which is in no campaign of {run.folder}. "
+            "Nothing was imported. Give the run that its page was written from."
+        )
+    return {row: cards[key] for row, key in enumerate(keys)}

@@ -1,27 +1,23 @@
 """Serves the grading page on loopback, to that page alone."""
 
 import json
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from importlib.resources import files
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
 from lensfinder.errors import InputError, LensfinderError, redact_text
 from lensfinder.grading.session import Session
-from lensfinder.storage.grades import Grade
+from lensfinder.grading.sheets import grading_page
 
 LOOPBACK = "127.0.0.1"
-LARGEST_BODY = 4096
-STATIC = {
-    "/": ("index.html", "text/html"),
-    "/page.css": ("page.css", "text/css"),
-    "/page.js": ("page.js", "text/javascript"),
-}
+LARGEST_BODY = 16_384
+USUAL_PORTS = range(20_000, 30_000)
 HEADERS = {
-    "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'",
+    "Content-Security-Policy": "frame-ancestors 'none'",
     "Cross-Origin-Resource-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",
@@ -31,10 +27,17 @@ Reply = tuple[HTTPStatus, str, bytes]
 
 class GradingServer(ThreadingHTTPServer):
     def __init__(self, session: Session, port: int = 0) -> None:
-        try:
-            super().__init__((LOOPBACK, port), _Handler)
-        except (OSError, OverflowError) as error:
-            raise InputError(f"Port {port} cannot be used: {error}. Choose another.") from error
+        """Port 0 is the run's usual one if that is free, so an open page outlives a restart."""
+        usual = USUAL_PORTS[zlib.crc32(session.run.folder.url.encode()) % len(USUAL_PORTS)]
+        for attempt in (port or usual, port):
+            try:
+                super().__init__((LOOPBACK, attempt), _Handler)
+                break
+            except (OSError, OverflowError) as error:
+                if attempt == port:
+                    raise InputError(
+                        f"Port {port} cannot be used: {error}. Choose another."
+                    ) from error
         self.session = session
         self.url = f"http://{LOOPBACK}:{self.server_port}/"
 
@@ -65,7 +68,7 @@ class _Handler(BaseHTTPRequestHandler):
             # Another site can point its own name at loopback, but it cannot change this header.
             local = self.headers.get("Host", "").partition(":")[0] in (LOOPBACK, "localhost")
             reply = act() if local else _text(HTTPStatus.FORBIDDEN, "Use a loopback address.")
-        except (InputError, ValueError, KeyError, TypeError) as error:
+        except (InputError, ValueError, KeyError, TypeError, AttributeError) as error:
             reply = _text(HTTPStatus.BAD_REQUEST, redact_text(str(error)))
         except (LensfinderError, OSError) as error:
             reply = _text(HTTPStatus.INTERNAL_SERVER_ERROR, redact_text(str(error)))
@@ -82,18 +85,16 @@ class _Handler(BaseHTTPRequestHandler):
     def _read(self) -> Reply:
         session, url = self.server.session, urlsplit(self.path)
         query = dict(parse_qsl(url.query, keep_blank_values=True))
-        if url.path in STATIC:
-            name, content_type = STATIC[url.path]
-            content = (files("lensfinder.grading") / "static" / name).read_bytes()
-            return HTTPStatus.OK, f"{content_type}; charset=utf-8", content
+        if url.path == "/":
+            return HTTPStatus.OK, "text/html; charset=utf-8", grading_page().encode()
         if url.path == "/session":
             return _json(session.progress(query.get("grader", "")))
         if url.path == "/candidate":
             return _json(session.candidate(int(query["index"]), query["grader"]))
         if url.path == "/picture":
-            index, subtract = int(query["index"]), query["subtract"] == "1"
+            key, subtract = query["id"], query["subtract"] == "1"
             view = {"band": query["band"], "stretch": query["stretch"]}
-            return HTTPStatus.OK, "image/png", session.picture(index, subtract=subtract, **view)
+            return HTTPStatus.OK, "image/png", session.picture(key, subtract=subtract, **view)
         return _text(HTTPStatus.NOT_FOUND, "No such page.")
 
     def _write(self) -> Reply:
@@ -105,9 +106,8 @@ class _Handler(BaseHTTPRequestHandler):
         if not own_page or self.headers.get_content_type() != "application/json":
             return _text(HTTPStatus.FORBIDDEN, "Only the grading page itself can save grades.")
         session, body = self.server.session, json.loads(content)
-        if self.path == "/grade":
-            grade = Grade(**{key: body.get(key) for key in ("id", "place", "grader", "grade")})
-            return _json(session.grade(grade))
-        if self.path == "/undo":
+        if (path := urlsplit(self.path).path) == "/grade":
+            return _json(session.grade(body["grader"], body["answers"]))
+        if path == "/undo":
             return _json(session.undo(body["grader"]))
         return _text(HTTPStatus.NOT_FOUND, "No such page.")

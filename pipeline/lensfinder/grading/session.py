@@ -1,139 +1,138 @@
 """What the grading page shows and saves, apart from how it is served."""
 
 import functools
-import math
+import shlex
 import threading
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from itertools import islice
 from typing import Any
 
-import pyarrow as pa
-
 from lensfinder.errors import InputError, LensfinderError, redact_text
-from lensfinder.flags import MEANINGS
+from lensfinder.grading.decks import Deck
+from lensfinder.reports.overlays import overlay
 from lensfinder.reports.pictures import STRETCHES, to_png
-from lensfinder.reports.views import View, read_views
-from lensfinder.storage.catalogs import iau_names
+from lensfinder.reports.views import View
+from lensfinder.storage.campaigns import Drawn
 from lensfinder.storage.crossmatch import Place
-from lensfinder.storage.grades import Grade, GradeLog, record_grades
+from lensfinder.storage.grades import TAGS, Grade, GradeLog, record_grades, usual_spelling
 from lensfinder.storage.rankings import read_selection
 from lensfinder.storage.run_folder import RunFolder
 from lensfinder.storage.verdicts import Match, Verdicts, match_grades
 from lensfinder_core import STAMP_PX
 
+ZOOMS = (1, 2)
+MOSAIC = 24
+
 
 class Session:
-    """The candidates of one ranking. A grader is shown no one else's grades."""
+    """The candidates of one ranking, or a campaign. A grader is shown no one else's grades."""
 
-    def __init__(self, run: RunFolder, grader: str) -> None:
-        self._run, self._grader = run, grader
-        selection = read_selection(run)
-        self._rows, self._pieces = selection.rows, selection.pieces
-        if not len(self._rows):
-            raise InputError(
-                f"{run.folder} has no candidates to grade. Try `lensfinder rank --top N`."
-            )
-        ids = self._rows["id"].cast(pa.string()).to_pylist()
-        self._index = {identifier: index for index, identifier in enumerate(ids)}
+    def __init__(self, run: RunFolder, grader: str, drawn: Drawn | None = None) -> None:
+        self.run, self._grader = run, grader
+        self.deck = Deck(run, read_selection(run), drawn)
+        self._by_key = {card.key: index for index, card in enumerate(self.deck.cards)}
+        self._by_id = {card.id: index for index, card in enumerate(self.deck.cards)}
         self._log, self._lock = GradeLog(run), threading.RLock()
         self._matches: dict[tuple[str, Place | None], Match | None] = {}
         self._own(grader)
-        self._stamp = functools.lru_cache(64)(self._read_stamp)
+        self._view = functools.lru_cache(128)(lambda i: self.deck.views([self.deck.card(i)])[0])
 
     def progress(self, grader: str, *, start: int = 0) -> dict[str, Any]:
-        """How far `grader` has come, and their first ungraded candidate from `start` on."""
-        grader, total = grader.strip() or self._grader, len(self._rows)
-        done = set(self._own(grader).values())
-        onward = ((start + step) % total for step in range(total))
-        index = next((i for i in onward if i not in done), min(start, total - 1))
-        counts = {"index": index, "graded": len(done), "total": total}
-        return {"grader": grader, "stretches": STRETCHES} | counts
-
-    def grade(self, grade: Grade) -> dict[str, Any]:
-        if grade.id not in self._index or grade.grade is None:
-            raise InputError("Expected the id of a candidate and a grade of A, B, C or N.")
-        index = self._index[grade.id]
-        row = self._row(index).to_pylist()[0]
-        if grade.place not in (None, place := Place.of(row)):
-            raise InputError("The run has been searched again since this page came up. Reload it.")
+        """How far `grader` has come, and their next ungraded cards from `start` on."""
         with self._lock:
-            record_grades(self._run.folder, [grade.model_copy(update={"place": place})])
-            self._matches[grade.id, place] = Match(grade.id, row["score"])
-            return self.progress(grade.grader, start=index + 1)
+            graders = list(dict.fromkeys(act.grader for act in self._log.standing()))
+        grader = usual_spelling(grader.strip() or self._grader, graders)
+        total, done = self.deck.total, set(self._own(grader).values())
+        onward = ((start + step) % total for step in range(total))
+        waiting = list(islice((i for i in onward if i not in done), MOSAIC))
+        return self.outline() | {
+            "grader": grader,
+            "graders": sorted(graders),
+            "graded": sum(index < total for index in done),
+            "index": waiting[0] if waiting else min(start, total - 1),
+            "waiting": [self._reference(index) for index in waiting],
+        }
+
+    def outline(self) -> dict[str, Any]:
+        """What is the same for every grader."""
+        folder = shlex.quote(str(self.run.folder))
+        steps = {f"lensfinder rank {folder}": "applies the grades, and updates the report."}
+        if self.deck.drawn:
+            steps[f"lensfinder grade {folder} --sample 0"] = "shows the candidates, best first."
+        else:
+            steps[f"lensfinder grade {folder} --sample 200"] = "measures the lenses further down."
+        fixed = {"total": self.deck.total, "blind": bool(self.deck.drawn), "steps": steps}
+        return fixed | {"stretches": STRETCHES, "tags": TAGS}
+
+    def grade(self, grader: str, answers: Sequence[dict[str, Any]]) -> dict[str, Any]:
+        """Save the answers to one screen together. Each has the `id` and `place` that it showed."""
+        grades, now = {}, datetime.now(UTC)
+        for answer in answers:
+            if answer["id"] not in self._by_key or answer["grade"] is None:
+                raise InputError("Expected the id of a candidate and a grade of A, B, C or N.")
+            card = self.deck.card(index := self._by_key[answer["id"]])
+            if answer.get("place") and Place(**answer["place"]) != card.place:
+                raise InputError("The run was searched again since this page came up. Reload it.")
+            given = {key: answer[key] for key in answer.keys() & {"grade", "tags", "comment"}}
+            grades[index] = card.graded(grader=grader, time=now, **given)
+        start = max(grades) + 1
+        with self._lock:
+            record_grades(self.run.folder, [*grades.values()])
+            for index, act in grades.items():
+                score = self.deck.card(index).row.get("score", 0.0)
+                self._matches[act.id, act.place] = Match(act.id, score)
+            return self.progress(grader, start=start if start <= self.deck.total else 0)
 
     def undo(self, grader: str) -> dict[str, Any]:
-        """Take back the grader's latest grade, and go to that candidate."""
+        """Take back the grader's latest grade, or all those of a mosaic, and go there."""
         with self._lock:
             if not (own := self._own(grader)):
                 raise InputError("There is no grade to undo.")
-            last, index = own.popitem()
-            undoing = Grade(id=last.id, place=last.place, grader=grader, grade=None)
-            record_grades(self._run.folder, [undoing])
-            return self.progress(grader) | {"index": index}
+            last = [act for act in own if act.time == next(reversed(own)).time]
+            blank = {"grade": None, "number": None, "time": datetime.now(UTC)}
+            record_grades(self.run.folder, [act.model_copy(update=blank) for act in last])
+            index = own[last[0]]
+            return (
+                self.progress(grader, start=index) | self._reference(index) | {"undone": len(last)}
+            )
 
     def candidate(self, index: int, grader: str) -> dict[str, Any]:
-        row, manifest = self._row(index).to_pylist()[0], self._run.record.model.manifest
-        # A browser's numbers cannot hold a 64-bit id.
-        identifier, radius = str(row["id"]), row["theta_e_arcsec"]
-        radius = None if radius is None or math.isnan(radius) else radius
-        bands, no_picture = [], None
+        own = [act for act, where in self._own(grader).items() if where == index]
+        answer = own[-1].model_dump(include={"grade", "tags", "comment"}) if own else {}
+        told = self.deck.described(index)
         try:
-            bands = self._stamp(index).names()
+            return self.shown(index, self._view(index)) | answer
         except (LensfinderError, OSError) as error:
-            no_picture = redact_text(str(error))
-        own = [act.grade for act, where in self._own(grader).items() if where == index]
-        return {
-            "index": index,
-            "id": identifier,
-            "place": dict(Place.of(row)),
-            "rank": row["rank"],
-            "facts": self._facts(index, row, radius),
-            "members": row["members"] or [],
-            "theta_e_arcsec": radius,
-            "width_arcsec": STAMP_PX * manifest.pixel_scale_arcsec,
-            "bands": bands,
-            "no_picture": no_picture,
-            "grade": own[-1] if own else None,
-        }
+            blank = {"bands": [], "overlays": [""] * len(ZOOMS)}
+            return told | blank | {"no_picture": redact_text(str(error))}
 
-    def picture(self, index: int, *, band: str, stretch: str, subtract: bool) -> bytes:
+    def shown(self, index: int, view: View) -> dict[str, Any]:
+        told = self.deck.described(index)
+        width_arcsec = STAMP_PX * self.run.record.model.manifest.pixel_scale_arcsec
+        overlays = [overlay(width_arcsec / x, view.wcs, told["theta_e_arcsec"]) for x in ZOOMS]
+        return told | {"bands": view.names(), "overlays": overlays}
+
+    def picture(self, key: str, *, band: str, stretch: str, subtract: bool) -> bytes:
         if stretch not in STRETCHES:
             raise InputError(f"Expected a stretch among {', '.join(STRETCHES)}.")
-        return to_png(self._stamp(index).picture(band, stretch=stretch, subtract=subtract))
+        return to_png(
+            self._view(self._by_key[key]).picture(band, stretch=stretch, subtract=subtract)
+        )
 
-    def _facts(self, index: int, row: dict[str, Any], radius: float | None) -> dict[str, str]:
-        position = (self._row(index)[axis].to_numpy() for axis in ("ra", "dec"))
-        facts = {
-            "name": iau_names(*position)[0].as_py(),
-            "id": str(row["id"]),
-            "tile": row["tile"],
-            "score": f"{row['score']:.2f} ± {row['score_spread']:.2f}",
-            "fpr": f"{row['fpr']:.2g} ({row['null']})",
-            "radius": radius and f"{radius:.2f} ± {row['theta_e_err_arcsec']:.2f} arcsec",
-            "known": row["known"],
-            "flags": "; ".join(text for flag, text in MEANINGS.items() if row["flags"] & flag),
-        }
-        return {key: value for key, value in facts.items() if value}
-
-    def _row(self, index: int) -> pa.Table:
-        if not 0 <= index < len(self._rows):
-            raise InputError(f"There is no candidate number {index}.")
-        return self._rows.slice(index, 1)
-
-    def _read_stamp(self, index: int) -> View:
-        row = self._row(index)
-        unit, number = self._run.unit(row["unit"][0].as_py()), row["row"][0].as_py()
-        stored = unit.read_table(unit.required_receipt(), "objects", ["x", "y"]).slice(number, 1)
-        if stored.to_pylist() != row.select(["x", "y"]).to_pylist():
-            raise InputError("The run has been searched again. Start `lensfinder grade` again.")
-        return read_views(self._run, row, every_band=True)[0]
+    def _reference(self, index: int) -> dict[str, Any]:
+        card = self.deck.card(index)
+        place = None if self.deck.drawn else dict(card.place)
+        return {"index": index, "id": card.key, "place": place}
 
     def _own(self, grader: str) -> dict[Grade, int]:
-        """The grader's grades that count, oldest first, and the index of each one's candidate."""
+        """The grader's grades that count, oldest first, and the index of each one's card."""
         with self._lock:
             acts = [act for act in self._log.standing() if act.grader == grader]
             if new := [act for act in acts if (act.id, act.place) not in self._matches]:
                 keys = [(act.id, act.place) for act in new]
-                self._matches.update(zip(keys, match_grades(self._run, new), strict=True))
+                self._matches.update(zip(keys, match_grades(self.run, new), strict=True))
             verdicts = Verdicts.of(acts, [self._matches[act.id, act.place] for act in acts])
-        graded = verdicts.with_systems(self._pieces).by_object
-        where = {by[grader]: self._index[key] for key, by in graded.items() if key in self._index}
+        graded = verdicts.with_systems(self.deck.selection.pieces).by_object | verdicts.checks
+        where = {by[grader]: self._by_id[key] for key, by in graded.items() if key in self._by_id}
         return {act: where[act] for act in acts if act in where}

@@ -16,6 +16,7 @@ from lensfinder_core.cutting import Floats
 STRETCHES = ("asinh", "soft", "hard", "linear")
 _SOFTENING_SIGMA = {"asinh": 3.0, "soft": 12.0, "hard": 1.0, "linear": 1e9}
 _SMOOTHING_PX = 0.6
+_HUE_PX = 1.5
 
 
 def picture(
@@ -23,20 +24,26 @@ def picture(
     noise: Sequence[float],
     *,
     gains: ArrayLike = 1.0,
+    sharp: Sequence[bool] = (),
     stretch: str = "asinh",
     subtract: bool = False,
 ) -> NDArray[np.uint8]:
     """(y, x, RGB) of up to three bands, from blue to red. Row 0 is the top: y points up.
 
-    Each band is shown in units of its noise, times its gain.
+    Each band is shown in units of its noise, times its gain. If only some are `sharp`, those give
+    the brightness, and the others only add colour.
     """
     if not len(pixels):
         return np.zeros((STAMP_PX, STAMP_PX, 3), np.uint8)
     sigmas = np.array(pixels, np.float64) / np.reshape(noise, (-1, 1, 1))
     sigmas = np.nan_to_num(sigmas - _sky(sigmas), posinf=0, neginf=0)
+    shown, weights = sigmas, np.reshape(gains, (-1, 1, 1))
     if subtract:
-        sigmas = gaussian_filter(subtract_central_galaxy(sigmas), _SMOOTHING_PX, axes=(1, 2))
-    rgb = _to_rgb(sigmas * np.reshape(gains, (-1, 1, 1)))
+        shown = gaussian_filter(subtract_central_galaxy(sigmas), _SMOOTHING_PX, axes=(1, 2))
+    rgb = _to_rgb(shown * weights)
+    if any(sharp) and not all(sharp):
+        hue = _to_rgb(gaussian_filter(sigmas * weights, _HUE_PX, axes=(1, 2))).clip(min=0) + 2
+        rgb = shown[np.array(sharp)].mean(axis=0) * hue / hue.mean(axis=0)
     return _stretch(rgb, _SOFTENING_SIGMA[stretch]).transpose(1, 2, 0)[::-1]
 
 

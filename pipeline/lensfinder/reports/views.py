@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +20,7 @@ from lensfinder.surveys.images.cutting import cut_stamps
 from lensfinder.surveys.layout import TileLayout
 from lensfinder.surveys.measuring import SurveyStamps, measure_noise
 
+Unscored = Literal["all", "for colour", "none"]
 COLOUR = "colour"
 COLOURED_NM = (400, 2500)
 # Fluxes are divided by the square of the wavelength up to here, which leaves a lens galaxy orange.
@@ -38,6 +40,7 @@ class Band:
     wavelength_nm: float
     gain: float
     scored: bool
+    sharp: bool = True
 
 
 @dataclass(frozen=True)
@@ -58,7 +61,8 @@ class View:
         gains = np.nan_to_num(gains / np.median(gains if shown else 1), nan=1)
         pixels, noise = [each.pixels for each in shown], [each.noise for each in shown]
         gains = gains.clip(1 / MOST_GAIN, MOST_GAIN)
-        return picture(pixels, noise, gains=gains, stretch=stretch, subtract=subtract)
+        sharp = [each.sharp for each in shown]
+        return picture(pixels, noise, gains=gains, sharp=sharp, stretch=stretch, subtract=subtract)
 
     def _coloured(self) -> list[Band]:
         """Three of the scored bands, or else those there are and the reddest of the others."""
@@ -73,16 +77,17 @@ class View:
         return sorted(scored + others, key=lambda band: band.wavelength_nm)
 
 
-def read_views(run: RunFolder, rows: pa.Table, *, every_band: bool = False) -> list[View]:
-    """Bands that were not scored are read from the tiles, if colour or `every_band` needs them."""
+def read_views(run: RunFolder, rows: pa.Table, unscored: Unscored = "for colour") -> list[View]:
+    """Bands that were not scored are read from the tiles."""
     stamps, views = fetch_stamps(run, rows), {}
     for source, where in sources(run, rows):
-        unscored: list[list[Band]] = [[] for _ in where]
-        if source.tile.layout and (every_band or len(source.tile.bands) < 3):
+        extra: list[list[Band]] = [[] for _ in where]
+        wanted = unscored == "all" or (unscored == "for colour" and len(source.tile.bands) < 3)
+        if wanted and source.tile.layout:
             # The run's own stamps can be shown after the tiles have gone.
             with suppress(LensfinderError, OSError):
-                unscored = _unscored(source.tile, rows.take(where)) or unscored
-        for index, others in zip(where, unscored, strict=True):
+                extra = _unscored(source.tile, rows.take(where)) or extra
+        for index, others in zip(where, extra, strict=True):
             views[index] = view_of(run, source.tile, stamps[index], others)
     return [views[index] for index in range(len(rows))]
 
@@ -120,12 +125,14 @@ def _bands(
     *,
     scored: bool,
 ) -> list[Band]:
-    bands = []
+    bands, tile = [], layout.tile if layout else None
     for name, image, sigma in zip(names, pixels, noise.tolist(), strict=True):
         if sigma > 0 and np.isfinite(image).any():
-            nm = wavelength_nm(name, layout.tile.survey if layout else "") or _TYPICAL_NM
-            listed = layout and name in layout.tile.bands
-            zero_point = layout.tile.image(name).zero_point if layout and listed else None
+            nm = wavelength_nm(name, tile.survey if tile else "") or _TYPICAL_NM
+            zero_point = tile.image(name).zero_point if tile and name in tile.bands else None
             unit = np.nan if zero_point is None else 10 ** (-0.4 * zero_point)
-            bands.append(Band(name, image, sigma, nm, unit / min(nm, FLAT_FROM_NM) ** 2, scored))
+            sharp = name in tile.sharp_bands if tile and tile.sharp_bands else True
+            bands.append(
+                Band(name, image, sigma, nm, unit / min(nm, FLAT_FROM_NM) ** 2, scored, sharp)
+            )
     return bands

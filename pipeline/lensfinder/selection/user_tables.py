@@ -1,5 +1,7 @@
 """The tables that users bring: their grades, their known lenses, and the objects that they mean."""
 
+import re
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -9,7 +11,7 @@ from lensfinder.io.columns import FALSE_WORDS, as_words, refuse
 from lensfinder.io.tables import read_column, read_positions, texts
 from lensfinder.storage.catalogs import NAME_PREFIX, iau_names
 from lensfinder.storage.crossmatch import MATCH, MATCH_ARCSEC, id_positions, nearest_objects
-from lensfinder.storage.grades import LETTERS, Letter
+from lensfinder.storage.grades import LETTERS, VALUES, Letter, letter_of
 from lensfinder.storage.run_folder import RunFolder
 
 # F is left out, since as a grade it could as well be the worst of A to F.
@@ -18,14 +20,28 @@ _GRADE_WORDS |= {letter.lower(): letter for letter in LETTERS}
 
 
 def read_grades(table: pa.Table, url: str) -> list[Letter | None] | None:
-    return read_column(table, ("grade",), url, _as_grades)
+    values = read_grade_values(table, url)
+    return None if values is None else [None if v is None else letter_of(v) for v in values]
 
 
-def _as_grades(cells: pa.Array, where: str) -> list[Letter | None]:
+def read_grade_values(table: pa.Table, url: str) -> list[float | None] | None:
+    """From 3 for A to 0 for N."""
+    return read_column(table, ("grade",), url, _as_values)
+
+
+def _as_values(cells: pa.Array, where: str) -> list[float | None]:
     words = as_words(cells).to_pylist()
-    unknown = [word is not None and word not in _GRADE_WORDS for word in words]
-    refuse(cells, pa.array(unknown, pa.bool_()), where, "a grade of A, B, C, or N for not a lens")
-    return [_GRADE_WORDS.get(word) for word in words]
+    values = [None if word is None else _value(word) for word in words]
+    unknown = pa.array([value is not None and not 0 <= value <= 3 for value in values], pa.bool_())
+    expected = "a grade of A, B, C, or N for not a lens, or a number from 3 for A to 0 for N"
+    refuse(cells, unknown, where, expected)
+    return values
+
+
+def _value(word: str) -> float:
+    if word in _GRADE_WORDS:
+        return VALUES[_GRADE_WORDS[word]]
+    return float(word.replace(",", ".")) if re.fullmatch(r"\d+([.,]\d+)?", word, re.ASCII) else -1
 
 
 def read_named_positions(url: str) -> list[tuple[str, float, float]]:

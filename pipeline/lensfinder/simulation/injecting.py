@@ -22,7 +22,7 @@ from lensfinder.simulation.observing import (
 from lensfinder.simulation.sites import Patch
 from lensfinder.storage.stamp_store import SHARD_STAMPS, shards
 from lensfinder.surveys.images.blocks import BlockImages
-from lensfinder.surveys.measuring import cut_and_measure
+from lensfinder.surveys.measuring import arrange_bands, cut_and_measure
 from lensfinder.surveys.objects import find_objects
 from lensfinder_core.sim.canvas import ZERO_POINT
 from lensfinder_core.sim.draws import Draws
@@ -54,6 +54,8 @@ class Injection:
     population: Population = field(default_factory=Population)
     fallback: Psfs = field(default_factory=dict)
     """For a patch with too few stars."""
+    keep_stamps: bool = False
+    """Whether each lens's row gets its `pixels` in the model's bands, flattened, and its `wcs`."""
 
 
 @dataclass(frozen=True)
@@ -81,7 +83,8 @@ def inject(patch: Patch, *, test: Injection) -> Injected:
         clean, tables = [band.pixels.copy() for band in images.bands.values()], []
         for batch in _rounds(patch, sites, apart_px):
             truth = _add_lenses(images, patch, batch, seen, test)
-            tables.append(pa.table(truth | _search(images, patch, truth, test)))
+            stamps = _stamps(images, truth, test.model) if test.keep_stamps else {}
+            tables.append(pa.table(truth | _search(images, patch, truth, test) | stamps))
             for band, pixels in zip(images.bands.values(), clean, strict=True):
                 band.pixels[:] = pixels
     return Injected(patch, measured, tables)
@@ -134,6 +137,17 @@ def _described(
         "lens_mag": np.where(seen.calibrated[band], ZERO_POINT - 2.5 * np.log10(flux), np.nan),
         "lens_flux": flux * seen.flux_unit[band],
         "psf_fwhm_arcsec": np.full(len(flux), seen.psfs[band].fwhm_arcsec),
+    }
+
+
+def _stamps(
+    images: BlockImages, truth: dict[str, np.ndarray], model: Scorer
+) -> dict[str, pa.Array]:
+    cut = stamps_at(images, x=truth["x"], y=truth["y"])
+    pixels = arrange_bands(cut.pixels, tuple(images.bands), model.bundle.manifest.bands)
+    return {
+        "pixels": pa.array(list(pixels.reshape(len(pixels), -1))),
+        "wcs": pa.array(list(cut.wcs)),
     }
 
 

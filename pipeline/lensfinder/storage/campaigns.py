@@ -27,6 +27,8 @@ class Item(Record):
     index: int
     """Among the campaign's objects, or among its planted lenses."""
     id: str | None = None
+    tile: str | None = None
+    """Of a planted lens."""
 
 
 class Campaign(Record):

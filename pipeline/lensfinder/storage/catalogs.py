@@ -31,6 +31,7 @@ CATALOG_COLUMNS: dict[str, tuple[str | None, str]] = {
     "known": (None, "Name of the matching known lens"),
     "grade": (None, "Consensus grade: A, B, C, or N for not a lens"),
     "grades": (None, "Each grader's grade"),
+    "notes": (None, "Each grader's tags and comment"),
     "p_lens": (None, "Chance that it is a lens, calibrated on the grades"),
     "model_fingerprint": (None, "Identifies the weights that gave the score"),
     "merged_into": (None, "Id of the candidate that this detection is a piece of"),

@@ -5,9 +5,10 @@ A grade belongs to a place. Ids change with the catalog and the astrometry, and 
 
 import os
 import time
+import unicodedata
 import uuid
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Annotated, Literal, TypeVar, get_args
@@ -21,12 +22,14 @@ from lensfinder.records import Record
 from lensfinder.storage.crossmatch import Place, id_positions
 from lensfinder.storage.rankings import RANKED_ROWS
 from lensfinder.storage.run_folder import RunFolder
+from lensfinder_core.purity.graders import steps_below_sure
 
 FOLDER = "grades"
 LONGEST_NAME = 200
 LONGEST_COMMENT = 1000
 Letter = Literal["A", "B", "C", "N"]
 LETTERS: tuple[Letter, ...] = ("A", "B", "C", "N")
+VALUES: dict[Letter, float] = {"A": 3, "B": 2, "C": 1, "N": 0}
 Tag = Literal["ring", "spiral", "merger", "artefact"]
 TAGS: tuple[Tag, ...] = get_args(Tag)
 Stored = TypeVar("Stored")
@@ -54,12 +57,26 @@ class Grade(Record):
     @property
     def value(self) -> float:
         """From 3 for A to 0 for N."""
-        return 3 - LETTERS.index(self.grade or "N") if self.number is None else self.number
+        return VALUES[self.grade or "N"] if self.number is None else self.number
 
 
 _SAVE = TypeAdapter(list[Grade])
 _PLACES = TypeAdapter(dict[str, dict[str, Place]])
 """By the name of a save that has no places, and then by id."""
+
+
+def letter_of(value: float) -> Letter:
+    return LETTERS[steps_below_sure(value)]
+
+
+def usual_spelling(name: str, graders: Iterable[str]) -> str:
+    """The first of `graders` that is `name` but for case and spacing, unless one is just that."""
+
+    def plain(text: str) -> list[str]:
+        return unicodedata.normalize("NFKC", text).casefold().split()
+
+    alike = [grader for grader in graders if plain(grader) == plain(name)]
+    return alike[0] if alike and name not in alike else name
 
 
 def record_grades(run_folder: Folder, grades: Sequence[Grade]) -> None:

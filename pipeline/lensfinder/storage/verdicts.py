@@ -3,15 +3,16 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from statistics import fmean
 from typing import NamedTuple, Self
 
 import pyarrow as pa
 
 from lensfinder.storage.campaigns import Campaign, Item, read_campaigns
 from lensfinder.storage.crossmatch import MATCH, id_positions, nearest_objects
-from lensfinder.storage.grades import LETTERS, Grade, GradeLog, Letter
+from lensfinder.storage.grades import VALUES, Grade, GradeLog, Letter, letter_of
 from lensfinder.storage.run_folder import RunFolder
-from lensfinder_core.purity.graders import generosities, mean_grade, steps_below_sure
+from lensfinder_core.purity.graders import generosities, mean_grade
 
 IS_LENS = {"A": True, "B": True, "C": None, "N": False}
 # Graded places whose distances from an object differ by more than this were different objects.
@@ -34,8 +35,7 @@ def match_grades(run: RunFolder, grades: Sequence[Grade]) -> list[Match | None]:
 
 def consensus(letters: Iterable[Letter]) -> Letter:
     """The mean grade. A mean halfway between two grades takes the more doubtful."""
-    steps = [LETTERS.index(letter) for letter in letters]
-    return LETTERS[steps_below_sure(3 - sum(steps) / len(steps))]
+    return letter_of(fmean(VALUES[letter] for letter in letters))
 
 
 @dataclass(frozen=True)
@@ -108,7 +108,7 @@ class Verdicts:
         return generosities(_values(self.by_object[key]) for key in self.scores)
 
     def _mean(self, acts: dict[str, Grade]) -> Letter:
-        return LETTERS[steps_below_sure(mean_grade(_values(acts), self.generosity))]
+        return letter_of(mean_grade(_values(acts), self.generosity))
 
     def items(self, kind: str, scores_fingerprint: str) -> list[Item]:
         """Of the campaigns that were drawn from these scores."""
@@ -123,16 +123,23 @@ class Verdicts:
         keys = {item.key for item in self.items("planted", scores_fingerprint)}
         return [bool(IS_LENS[self._mean(self.checks[key])]) for key in keys & self.checks.keys()]
 
+    def notes(self, identifier: str) -> str:
+        """Each grader's tags and comment."""
+        acts = sorted(self.by_object[identifier].items())
+        said = ((", ".join(filter(None, [*act.tags, act.comment])), who) for who, act in acts)
+        return "; ".join(f"{text} ({who})" for text, who in said if text)
+
     def lenses(self) -> list[str]:
         """The ids whose consensus is A or B."""
         return sorted(key for key in self.by_object if self.says_lens(key))
 
     def added_to(self, table: pa.Table) -> pa.Table:
-        """`table` with the consensus `grade` and each grader's in `grades`, null where ungraded."""
+        """`table` with the consensus `grade` and each grader's in `grades`, and `notes`."""
         ids = list(self.by_object)
         each = ("; ".join(f"{x} ({who})" for who, x in self.letters(key).items()) for key in ids)
+        columns = {"grade": map(self.consensus, ids), "grades": each, "notes": map(self.notes, ids)}
         where = id_positions(table["id"], ids)
-        for name, values in {"grade": map(self.consensus, ids), "grades": each}.items():
+        for name, values in columns.items():
             table = table.append_column(name, pa.array(values, pa.string()).take(where))
         return table
 

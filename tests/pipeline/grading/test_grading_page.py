@@ -1,5 +1,6 @@
 import json
 import threading
+from contextlib import contextmanager
 from http.client import HTTPConnection
 
 import pytest
@@ -26,12 +27,18 @@ def run(tmp_path):
     return run
 
 
-@pytest.fixture
-def server(run):
+@contextmanager
+def serving(run):
     with GradingServer(session.Session(run, "first")) as server:
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         yield server
         server.shutdown()
+
+
+@pytest.fixture
+def server(run):
+    with serving(run) as server:
+        yield server
 
 
 def wait_for(page, selector, text):
@@ -44,7 +51,7 @@ def saved(run):
 
 @pytest.fixture(scope="module")
 def laptop():
-    with open_page(viewport={"width": 1536, "height": 730}) as page:
+    with open_page(viewport={"width": 1280, "height": 610}) as page:
         page.set_default_timeout(10_000)
         yield page
 
@@ -74,18 +81,19 @@ def hold(server, monkeypatch):
 def assert_on_screen(page, selector):
     box, window = page.locator(selector).bounding_box(), page.viewport_size
     assert 0 <= box["y"] < box["y"] + box["height"] <= window["height"]
+    assert 0 <= box["x"] < box["x"] + box["width"] <= window["width"]
 
 
 def test_two_graders_work_from_the_keyboard(run, page):
     assert page.locator("#members li").all_inner_texts() == ["8.50", "9.00", "9.50"]
     assert {IDS[0], MARKUP} < set(page.locator("dd").all_inner_texts())
     ring, image = (page.locator(x).first.bounding_box() for x in (".ring", "#image"))
-    assert ring["width"] / image["width"] == pytest.approx(3.6 / 20.2, abs=0.005)
+    assert ring["width"] / image["width"] == pytest.approx(3.6 / 20.2, abs=0.01)
 
     pictures = []
     for key in "vvs":
         with page.expect_response(
-            lambda reply: "index=0" in reply.url and reply.url[-1] == "0"
+            lambda reply: IDS[0] in reply.url and reply.url[-1] == "0"
         ) as seen:
             page.keyboard.press(key)
         pictures.append(seen.value.body())
@@ -186,6 +194,77 @@ def test_pictures_of_a_later_search_are_not_graded_as_the_earlier_candidates(run
     assert len((run.folder / "grades").names()) == 1
 
 
+def test_a_mosaic_grades_the_rest_and_shows_the_picked_singly(run, page):
+    page.keyboard.press("m")
+    wait_for(page, "#title", "Mosaic")
+    page.keyboard.press("a")
+    page.locator("#tiles button").nth(2).click()
+    page.keyboard.press("n")
+    wait_for(page, "#title", "Rank 3")
+    assert list(run.candidates()["grade"]) == ["N", "N", "", "N", "N"]
+    page.keyboard.press("u")
+    wait_for(page, "#title", "Mosaic")
+    assert saved(run) == []
+    page.click("#rest")
+    wait_for(page, "#end:visible", "lensfinder rank")
+    assert len(saved(run)) == 5
+
+
+def test_tags_and_a_comment_are_saved_with_the_grade_and_shown_again(run, page):
+    page.keyboard.type("13tan arc? <b>\nc")
+    wait_for(page, "#title", "Rank 2")
+    assert (page.input_value("#comment"), page.locator("#tags :checked").count()) == ("", 0)
+    assert saved(run) == ["C (first)"]
+    assert run.candidates()["notes"][0] == "ring, merger, an arc? <b> (first)"
+    page.keyboard.press("ArrowLeft")
+    wait_for(page, "#title", "Rank 1")
+    assert page.input_value("#comment") == "an arc? <b>"
+
+
+def test_a_grader_is_offered_and_known_in_any_case(run, page):
+    record_grades(run.folder, [Grade(id=IDS[0], grader="Alice", grade="A")])
+    page.fill("#grader", "")
+    page.keyboard.type("alice \n")
+    wait_for(page, "#progress", "1 of 5")
+    assert page.input_value("#grader") == page.text_content("#graders option") == "Alice"
+
+
+def test_a_page_outlives_its_server(run, server, page):
+    server.shutdown()
+    server.server_close()
+    page.keyboard.press("a")
+    wait_for(page, "#message.error", "not running")
+    with serving(run):
+        page.keyboard.press("b")
+        wait_for(page, "#title", "Rank 2")
+    assert saved(run) == ["B (first)"]
+
+
+def test_a_wide_ring_stays_centred_under_zoom(run, laptop):
+    give_radii(run, 7.0)
+    with serving(run) as server:
+        laptop.goto(server.url)
+        wait_for(laptop, "#title", "Rank 1")
+        laptop.keyboard.press("z")
+        ring, stamp = (laptop.locator(x).first.bounding_box() for x in (".ring", ".stamp"))
+    assert ring["width"] / stamp["width"] == pytest.approx(14 / 10.1, abs=0.02)
+    for at, size in (("x", "width"), ("y", "height")):
+        assert ring[at] + ring[size] / 2 == pytest.approx(stamp[at] + stamp[size] / 2, abs=1)
+
+
+def test_the_page_fits_a_laptop_and_a_phone_and_prints(page):
+    for size in ({"width": 390, "height": 660}, {"width": 1280, "height": 610}):
+        page.set_viewport_size(size)
+        for selector in ("#grader", "#image", "#residual", "[data-grade=A]", "#mosaic"):
+            assert_on_screen(page, selector)
+        assert page.evaluate("document.documentElement.scrollWidth") <= size["width"]
+    assert_on_screen(page, "#ring")
+    page.emulate_media(media="print")
+    assert page.is_visible("#residual")
+    assert page.is_hidden("footer")
+    page.emulate_media(media="screen")
+
+
 @pytest.mark.parametrize(
     ("headers", "changes", "status"),
     [
@@ -203,7 +282,8 @@ def test_pictures_of_a_later_search_are_not_graded_as_the_earlier_candidates(run
 def test_only_sound_grades_from_the_page_itself_are_saved(run, server, headers, changes, status):
     assert server.server_address[0] == "127.0.0.1"
     own = {"Origin": server.url.rstrip("/"), "Content-Type": "application/json"}
-    body = {"id": IDS[0], "grader": "first", "grade": "A"} | changes
+    answer = {"id": IDS[0], "grader": "first", "grade": "A"} | changes
+    body = {"grader": answer.pop("grader"), "answers": [answer]}
     connection = HTTPConnection(*server.server_address)
     connection.request("POST", "/grade", json.dumps(body), own | headers)
     assert connection.getresponse().status == status

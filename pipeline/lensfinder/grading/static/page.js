@@ -1,30 +1,22 @@
+// One candidate at a time. `ask` and `pictureOf` come from online.js or offline.js.
+
 const $ = (id) => document.getElementById(id);
-const element = (tag, text) => Object.assign(document.createElement(tag), { textContent: text });
+const all = (selector) => [...document.querySelectorAll(selector)];
+const element = (tag, text, more) => Object.assign(document.createElement(tag), { textContent: text }, more);
+const screen = document.body.dataset; // its `screen` is single, mosaic or end
 
 let session; // the grader, the progress and where to go next, as the server last told it
 let candidate; // the one on screen
 let shownAt = Infinity; // since when, and Infinity while it is being replaced
-let pressedAt = null; // when the key or button went down, which may be long before its click
 let underWay = Promise.resolve();
 let outcome = { text: "", failed: false };
 let refusal = "";
-
-async function ask(path, body) {
-  const post = { method: "POST", headers: { "Content-Type": "application/json" } };
-  const response = await fetch(path, body && { ...post, body: JSON.stringify(body) });
-  if (!response.ok) throw new Error(await response.text());
-  return response.json();
-}
+const drafts = new Map(); // by id, the tags and comment that wait for a grade
 
 function say(text = outcome.text, failed = outcome.failed) {
   outcome = { text, failed };
   $("message").textContent = `${text} ${refusal}`.trim();
   $("message").classList.toggle("error", failed || Boolean(refusal));
-}
-
-function refuse(why) {
-  refusal = `A press was ignored: ${why}`;
-  say();
 }
 
 // Nothing is taken from the start of an act until the next pictures are up.
@@ -41,86 +33,72 @@ function begin(act) {
     }));
 }
 
-// A press never waits its turn, since it would then land on a candidate that nobody has seen.
-function press(act, event) {
-  // A screen reader clicks with no key or pointer.
-  const at = pressedAt ?? event.timeStamp;
-  pressedAt = null;
-  if (at < shownAt) return refuse("it came before the pictures did.");
-  if (!candidate) return refuse("there is no candidate. Reload the page.");
-  if (event.detail > 1 && act !== back && act !== skip) return refuse("it was a double click.");
-  if ($("grader").value !== session.grader) return refuse("the new name is not in use yet.");
-  refusal = "";
-  say("", false);
-  begin(act);
-}
-
 function offer(select, values) {
   const chosen = select.value;
   select.replaceChildren(...values.map((value) => element("option", value)));
   if (values.includes(chosen)) select.value = chosen;
 }
 
-function pictureUrl(index, subtract) {
-  const query = { index, band: $("band").value, stretch: $("stretch").value, subtract };
-  return `picture?${new URLSearchParams(query)}`;
-}
-
+const pictureUrl = (card, subtract, band = $("band").value) =>
+  pictureOf(card, { band, stretch: $("stretch").value, subtract });
 const images = () => [$("image"), $("residual")];
 
 // Pictures load out of sight, in the band and stretch that are chosen by the time they have.
-async function load(index) {
-  const url = pictureUrl(index, 0);
-  const loaded = images().map(({ id, alt }, less) =>
-    Object.assign(new Image(), { id, alt, src: pictureUrl(index, less) }),
-  );
+async function load(urls) {
+  const asked = urls();
+  const loaded = asked.map((src) => Object.assign(new Image(), { src }));
   await Promise.allSettled(loaded.map((image) => image.decode()));
-  return url === pictureUrl(index, 0) ? loaded : load(index);
+  return asked[0] === urls()[0] ? loaded : load(urls);
 }
 
-const putUp = (loaded) => images().forEach((image, which) => image.replaceWith(loaded[which]));
+const loadPair = (card) => load(() => [0, 1].map((subtract) => pictureUrl(card, subtract)));
+const putUp = (loaded) =>
+  images().forEach((old, which) => old.replaceWith(Object.assign(loaded[which], { id: old.id, alt: old.alt })));
 
 async function redraw() {
+  if (screen.screen === "mosaic") return redrawTiles();
   const drawn = candidate;
-  const loaded = drawn && (await load(drawn.index));
+  const loaded = drawn && (await loadPair(drawn));
   if (loaded && drawn === candidate) putUp(loaded);
 }
 
 function frame() {
-  if (!candidate) return;
-  const zoom = $("zoom").checked ? 2 : 1;
-  const width = candidate.width_arcsec / zoom;
-  $("views").style.setProperty("--zoom", zoom);
-  $("views").style.setProperty("--ring", `${(200 * candidate.theta_e_arcsec) / width}%`);
-  for (const ring of document.querySelectorAll(".ring")) {
-    ring.hidden = !$("ring").checked || candidate.theta_e_arcsec === null;
-  }
-  $("scale").textContent = candidate.no_picture ?? `${width.toFixed(1)}″ across`;
+  document.body.style.setProperty("--zoom", $("zoom").checked ? 2 : 1);
+  // The overlay is markup that the server makes from numbers alone.
+  for (const layer of all("#views .stamp span")) layer.innerHTML = candidate?.overlays[+$("zoom").checked] ?? "";
 }
 
+const notes = () => ({ tags: all("#tags :checked").map((box) => box.value), comment: $("comment").value });
+
 async function show(index) {
-  const next = await ask(`candidate?${new URLSearchParams({ index, grader: session.grader })}`);
+  const next = await ask("candidate", { index, grader: session.grader });
   offer($("band"), next.bands);
-  putUp(await load(index));
+  putUp(await loadPair(next));
   candidate = next;
-  $("title").textContent = `Rank ${candidate.rank}`;
+  screen.screen = "single";
+  $("title").textContent = candidate.title;
+  $("scale").textContent = candidate.no_picture ?? "As observed";
   $("facts").replaceChildren(
     ...Object.entries(candidate.facts).flatMap(([key, value]) => [element("dt", key), element("dd", value)]),
   );
   $("members").replaceChildren(...candidate.members.map((score) => element("li", score.toFixed(2))));
-  for (const button of document.querySelectorAll("[data-grade]")) {
-    button.ariaPressed = button.dataset.grade === candidate.grade;
-  }
+  for (const button of all("[data-grade]")) button.ariaPressed = button.dataset.grade === candidate.grade;
+  const { tags = [], comment = "" } = drafts.get(candidate.id) ?? candidate;
+  for (const box of all("#tags input")) box.checked = tags.includes(box.value);
+  $("comment").value = comment;
   frame();
-  if (index + 1 < session.total) new Image().src = pictureUrl(index + 1, 1);
+  const following = session.waiting.find((card) => card.index > index);
+  if (following) new Image().src = pictureUrl(following, 1);
 }
 
-async function follow(reply, done) {
+// Take the server's reply, and go on to whatever comes next.
+async function follow(reply, done, onward = advance) {
   session = reply;
-  outcome.text = session.graded === session.total ? `${done} Every candidate has your grade.` : done;
+  outcome.text = done;
   offer($("stretch"), session.stretches);
+  $("graders").replaceChildren(...session.graders.map((name) => element("option", name)));
   try {
-    await show(session.index);
+    await onward();
   } finally {
     $("progress").textContent = `${session.graded} of ${session.total} graded`;
     Object.assign($("bar"), { max: session.total, value: session.graded });
@@ -128,63 +106,65 @@ async function follow(reply, done) {
   }
 }
 
+function advance() {
+  if (picked.length) return show(picked[0].index);
+  if (session.waiting.length) return inMosaics ? showTiles(session.waiting, "Mosaic") : show(session.index);
+  $("steps").replaceChildren(
+    ...Object.entries(session.steps).map(([command, effect]) => {
+      const step = element("li", ` ${effect}`);
+      step.prepend(element("code", command));
+      return step;
+    }),
+  );
+  screen.screen = "end";
+}
+
 async function start(grader) {
-  const reply = await ask(`session?${new URLSearchParams({ grader })}`);
+  const reply = await ask("session", { grader });
   $("grader").value = reply.grader;
+  $("question").hidden = !reply.blind;
+  $("ring").parentNode.hidden = reply.blind;
+  $("tags").replaceChildren(
+    ...reply.tags.map((value, index) => {
+      const label = element("label", "");
+      label.append(element("kbd", index + 1), value, element("input", "", { type: "checkbox", value }));
+      return label;
+    }),
+  );
   history.replaceState(null, "", `?${new URLSearchParams({ grader: reply.grader })}`);
+  picked = [];
+  drafts.clear();
   await follow(reply, "");
 }
 
-async function grade(letter) {
-  if (!images().every((image) => image.naturalWidth)) {
+function save(shown, answers) {
+  if (!shown.every((image) => image.naturalWidth)) {
     throw new Error("a candidate cannot be graded without its pictures. Skip it, or reload.");
   }
-  const { id, place, rank } = candidate;
-  const reply = await ask("grade", { id, place, grader: session.grader, grade: letter });
-  await follow(reply, `Saved ${letter} for rank ${rank}.`);
+  return ask("grade", {}, { grader: session.grader, answers });
 }
 
-const undo = async () => follow(await ask("undo", { grader: session.grader }), "Undone.");
-const back = () => candidate.index > 0 && show(candidate.index - 1);
-const skip = () => candidate.index + 1 < session.total && show(candidate.index + 1);
-
-function cycle(select) {
-  select.selectedIndex = (select.selectedIndex + 1) % select.length;
-  redraw();
+async function grade(letter) {
+  const { id, place, title } = candidate;
+  const reply = await save(images(), [{ id, place, grade: letter, ...notes() }]);
+  picked = picked.filter((card) => card.id !== id);
+  await follow(reply, `Saved ${letter} for ${title.toLowerCase()}.`);
 }
 
-const keys = {
-  v: () => cycle($("band")),
-  s: () => cycle($("stretch")),
-  z: () => $("zoom").click(),
-  r: () => $("ring").click(),
-};
-const bind = (button, key, act) => (button.onclick = keys[key] = (event) => press(act, event));
-for (const button of document.querySelectorAll("[data-grade]")) {
-  bind(button, button.dataset.grade.toLowerCase(), () => grade(button.dataset.grade));
+async function undo() {
+  const reply = await ask("undo", {}, { grader: session.grader });
+  const single = reply.undone === 1;
+  picked = single && (inMosaics || picked.length) ? [{ index: reply.index, id: reply.id }, ...picked] : [];
+  await follow(reply, "Undone.", single ? () => show(reply.index) : advance);
 }
-bind($("undo"), "u", undo);
-bind($("back"), "arrowleft", back);
-bind($("skip"), "arrowright", skip);
-$("band").onchange = $("stretch").onchange = redraw;
-$("zoom").onchange = $("ring").onchange = frame;
-$("grader").onchange = ({ target }) => {
-  target.blur();
-  say("", false);
-  begin(() => start(target.value));
-};
 
-document.querySelector("footer").onpointerdown = (event) => (pressedAt = event.timeStamp);
-document.addEventListener("keydown", (event) => {
-  if (event.target === $("grader") || event.ctrlKey || event.metaKey || event.altKey) return;
-  const act = keys[event.key.toLowerCase()];
-  const clicks = event.target.matches("button") && ["Enter", " "].includes(event.key);
-  if (!act && !clicks) return;
-  const held = event.repeat && !event.key.startsWith("Arrow");
-  if (act || held) event.preventDefault();
-  if (held) return refuse("the key was held down.");
-  pressedAt = event.timeStamp;
-  act?.(event);
-});
+function back() {
+  if (screen.screen === "end") return show(candidate?.index ?? session.total - 1);
+  return candidate.index > 0 && show(candidate.index - 1);
+}
 
-begin(() => start(new URLSearchParams(location.search).get("grader") ?? ""));
+function skip() {
+  if (!picked.length) return candidate.index + 1 < session.total && show(candidate.index + 1);
+  picked.shift();
+  return advance();
+}
