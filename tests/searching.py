@@ -81,3 +81,30 @@ def scores_by_id(run):
 def written_at(run, pattern):
     """When each matching file of a run was last written."""
     return {path: path.stat().st_mtime_ns for path in run.glob(pattern) if path.is_file()}
+
+
+def write_hats(folder, table, *, order, suffix=".parquet", position=("ra", "dec")):
+    """A HATS collection with a margin that must not be read. Returns the files of its rows."""
+    import pyarrow.parquet as pq
+    from hpgeom import angle_to_pixel
+
+    cells, main, paths = (
+        angle_to_pixel(2**order, *(table[n].to_numpy() for n in position)),
+        folder / "main",
+        [],
+    )
+    for cell in np.unique(cells):
+        name = f"Npix={cell}{suffix}{'part0.parquet' * (suffix == '/')}"
+        paths.append(main / f"dataset/Norder={order}/Dir={cell // 10_000 * 10_000}/{name}")
+        paths[-1].parent.mkdir(parents=True, exist_ok=True)
+        pq.write_table(table.filter(cells == cell), paths[-1])
+    lines = [f"{order},{cell}" for cell in np.unique(cells)]
+    (main / "partition_info.csv").write_text("\n".join(["Norder,Npix", *lines]))
+    (main / "hats.properties").write_text(
+        f"#HATS catalog\ndataproduct_type=object\nhats_nrows={len(table)}\n"
+        f"hats_col_ra={position[0]}\nhats_col_dec={position[1]}\nhats_npix_suffix={suffix}\n"
+    )
+    (folder / "collection.properties").write_text("hats_primary_table_url=main\n")
+    (folder / "margin").mkdir()
+    pq.write_table(table.slice(0, 5), folder / "margin/rows.parquet")
+    return paths

@@ -154,6 +154,21 @@ class Reading(TypedDict, total=False):
     min_size: Annotated[float | None, Option("Drop objects whose radius is under this, in arcsec.")]
     max_size: Annotated[float | None, Option("Drop objects whose radius is over this, in arcsec.")]
     drop_stars: Annotated[bool, Option("Drop point sources.")]
+    where: Annotated[
+        str | None,
+        Option('Score only the rows that meet this, as in "Z_B > 0.2 and MASK == 0".', "CONDITION"),
+    ]
+    keep_columns: Annotated[
+        Words | None,
+        Option(
+            "The catalog's columns to carry into the results: Z_B,MAG_*.", "NAMES", repeats=True
+        ),
+    ]
+    mask: Annotated[
+        Locations | None,
+        Option("Leave out this sky: DS9 regions, a MOC or HealSparse.", "FILE", repeats=True),
+    ]
+    within: Annotated[Locations | None, Option("Search only this sky.", "FILE", repeats=True)]
     id_column: Annotated[str | None, Option("The catalog's id column.")]
     ra_column: Annotated[str | None, Option("The catalog's right ascension column.")]
     dec_column: Annotated[str | None, Option("The catalog's declination column.")]

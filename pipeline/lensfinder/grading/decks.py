@@ -13,6 +13,7 @@ from lensfinder.storage.campaigns import Drawn
 from lensfinder.storage.catalogs import iau_names
 from lensfinder.storage.crossmatch import Place
 from lensfinder.storage.grades import Grade
+from lensfinder.storage.kept_columns import kept_facts
 from lensfinder.storage.rankings import Selection
 from lensfinder.storage.run_folder import RunFolder
 
@@ -107,7 +108,7 @@ class Deck:
         return told | {
             "place": dict(card.place),
             "title": f"Rank {row['rank']}" if "rank" in row else "Below the threshold",
-            "facts": _facts(card, row),
+            "facts": _facts(card, row) | kept_facts(self.run, card.id, row["tile"]),
             "members": row["members"] or [],
             "theta_e_arcsec": row.get("theta_e_arcsec"),
         }

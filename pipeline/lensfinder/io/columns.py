@@ -91,13 +91,15 @@ def as_words(column: pa.Array) -> pa.Array:
     return pc.replace_substring_regex(words, r"\b[ _-]+\b", "")
 
 
-def as_truths(column: pa.Array, where: str, *, decimal_comma: bool = False) -> Floats:
+def as_truths(
+    column: pa.Array, where: str, *, decimal_comma: bool = False, expected: str = "true or false"
+) -> Floats:
     """Like `as_floats`, with 1 and 0 for the words for true and false."""
     if is_text(column):
         words = as_words(column)
         column = pc.if_else(pc.is_in(words, pa.array(FALSE_WORDS)), "0", column.cast(pa.string()))
         column = pc.if_else(pc.is_in(words, pa.array(TRUE_WORDS)), "1", column)
-    return as_floats(column, where, decimal_comma=decimal_comma, expected="true or false")
+    return as_floats(column, where, decimal_comma=decimal_comma, expected=expected)
 
 
 def as_labels(column: pa.Array, where: str) -> Floats:

@@ -104,9 +104,10 @@ def _parquet_batches(url: str, names: list[str], wanted: list[int]) -> Iterator[
     # astropy keeps the mask of a column beside it.
     masks = {name: f"{name}.mask" for name in chosen if f"{name}.mask" in names}
     read = list(dict.fromkeys([*chosen, *masks.values()]))
+    count = min(_BATCH_BYTES // (8 * len(read) or 1), _BATCH_ROWS)
     with open_bytes(url) as stream:
         file = pq.ParquetFile(stream, pre_buffer=False)
-        for batch in file.iter_batches(_BATCH_ROWS, columns=read, use_threads=False):
+        for batch in file.iter_batches(count, columns=read, use_threads=False):
             yield [
                 pc.if_else(batch[masks[n]], None, batch[n]) if n in masks else batch[n]
                 for n in chosen

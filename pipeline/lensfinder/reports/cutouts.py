@@ -14,6 +14,7 @@ from lensfinder.io.files import safe_name
 from lensfinder.io.outputs import Outputs
 from lensfinder.reports.pictures import to_png
 from lensfinder.reports.views import view_of
+from lensfinder.storage.catalogs import CATALOG_COLUMNS
 from lensfinder.storage.fetching import fetch_stamps
 from lensfinder.storage.formats import printable
 from lensfinder.storage.run_folder import RunFolder
@@ -75,9 +76,10 @@ def _fits(
 ) -> bytes:
     """An image for each band that has data, the first in the primary HDU."""
     header = wcs.copy()
-    for key, column in CARDS.items():
+    own = {f"HIERARCH CAT {name[:40]}": name for name in row if name not in CATALOG_COLUMNS}
+    for key, column in (CARDS | own).items():
         value = row[column]
-        if not (isinstance(value, float) and np.isnan(value)):
+        if value is not None and not (isinstance(value, float) and not np.isfinite(value)):
             header[key] = printable(value) if isinstance(value, str) else value
     hdus = fits.HDUList()
     for band, image in zip(bands, pixels, strict=True):

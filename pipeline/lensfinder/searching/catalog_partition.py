@@ -1,6 +1,7 @@
 """Divide the user's catalog among the tiles, so that no task reads more than its own rows."""
 
 import itertools
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 import pyarrow as pa
@@ -10,9 +11,15 @@ from lensfinder.io.files import checksum, safe_name, to_parquet
 from lensfinder.searching.costs import has_room, require_room
 from lensfinder.searching.planning import GroupPlan, TileRows
 from lensfinder.searching.setup import SearchSetup
+from lensfinder.storage.kept_columns import KeptWriter
 from lensfinder.storage.run_folder import RunFolder
 from lensfinder.storage.units import Counts, Receipt
-from lensfinder.surveys.catalogs.matching import CatalogBatch, read_catalog, tile_grids
+from lensfinder.surveys.catalogs.kept import joined
+from lensfinder.surveys.catalogs.matching import OUTSIDE, CatalogBatch, read_catalog, tile_grids
+from lensfinder.surveys.catalogs.where import FAILS
+
+# Rows wait in memory, so that a tile has few files. A table costs some bytes however short it is.
+_HELD_BYTES, _TABLE_BYTES = 128 << 20, 5000
 
 
 class CatalogPartition:
@@ -22,7 +29,10 @@ class CatalogPartition:
         self.run, self._prepared = run, prepared
         self.tiles: dict[str, TileRows] = {}
         self._unmatched: list[str] = []
-        self._listed = self._placed = 0
+        self._listed = self._placed = self._failing = 0
+        self._kept = KeptWriter(run.folder)
+        self._held: defaultdict[str, list[pa.Table]] = defaultdict(list)
+        self._held_bytes = 0
 
     def divide(self, plans: Iterable[GroupPlan]) -> Iterator[GroupPlan]:
         """Pass on each plan once the rows of its tiles are stored.
@@ -30,7 +40,11 @@ class CatalogPartition:
         A catalog that stays in memory serves each tile as its headers arrive. A longer one is read
         past all the tiles at once, and so is one whose stamps might not fit on the disk.
         """
-        batches = read_catalog(self._prepared.survey, self._prepared.first.tile.survey)
+        survey, tiles = self._prepared.survey, [self._prepared.first.tile]
+        if survey.hats:
+            plans = list(plans)
+            tiles += [layout.tile for plan in plans for layout in plan.layouts]
+        batches = read_catalog(survey, tiles)
         first = next(batches)
         no_rows = first.rows.drop_columns("row").schema.empty_table()
         if first.is_last and has_room(self.run.folder, self._prepared.disk_bytes(len(first.rows))):
@@ -51,12 +65,13 @@ class CatalogPartition:
         waiting = []
         for plan in plans:
             self._share(batch, plan)
+            self._flush()
             waiting.append(plan)
             if self._placed:
                 yield from waiting
                 waiting = []
         self._store_unmatched(batch)
-        self._finish()
+        self._finish(batch)
 
     def _batch_by_batch(
         self, batches: Iterator[CatalogBatch], plans: list[GroupPlan]
@@ -66,17 +81,27 @@ class CatalogPartition:
             for plan in plans:
                 self._share(batch, plan)
             self._store_unmatched(batch)
-        self._finish()
+            if batch.is_last or self._held_bytes > _HELD_BYTES:
+                self._flush()
+        self._finish(batch)
         require_room(self.run.folder, self._prepared.disk_bytes(self._placed))
         yield from sorted(plans, key=lambda plan: plan.group.name)
 
     def _share(self, batch: CatalogBatch, plan: GroupPlan) -> None:
         for layout in plan.layouts:
             if rows := batch.rows_on(tile_grids(layout.tile)):
-                self._store(layout.tile.name, rows.drop_columns("row"))
+                self._held[layout.tile.name].append(rows.drop_columns("row"))
+                self._held_bytes += rows.nbytes + _TABLE_BYTES
+
+    def _flush(self) -> None:
+        for tile, parts in self._held.items():
+            self._store(tile, joined(parts))
+        self._held.clear()
+        self._held_bytes = 0
 
     def _store(self, tile: str, rows: pa.Table) -> None:
-        own, data = self.tiles.setdefault(tile, TileRows()), to_parquet(rows)
+        own = self.tiles.setdefault(tile, TileRows())
+        data = to_parquet(self._kept.take(tile, len(own.files), rows))
         name = f"catalog/{safe_name(tile)}-{len(own.files)}.parquet"
         self.run.folder.write(name, data)
         own.files[name] = checksum(data)
@@ -84,17 +109,35 @@ class CatalogPartition:
         self._placed += len(rows)
 
     def _store_unmatched(self, batch: CatalogBatch) -> None:
-        if objects := batch.rest().select(["id", "ra", "dec", "dropped"]):
-            name = f"unmatched-{len(self._unmatched)}"
-            unit = self.run.unit(name)
-            entry = unit.write_table("objects", objects, name)
-            unit.commit(Receipt(tables={}, counts=Counts.of(objects)), {"objects": entry})
-            self._unmatched.append(name)
+        if objects := batch.rest().drop_columns("row"):
+            self._commit(objects, counts := Counts.of(objects))
+            self._failing += sum(n for why, n in counts.dropped.items() if why.startswith(FAILS))
 
-    def _finish(self) -> None:
+    def _commit(self, objects: pa.Table, counts: Counts) -> None:
+        name = f"unmatched-{len(self._unmatched)}"
+        unit = self.run.unit(name)
+        entry = unit.write_table("objects", objects, name)
+        unit.commit(Receipt(tables={}, counts=counts), {"objects": entry})
+        self._unmatched.append(name)
+
+    def _finish(self, last: CatalogBatch) -> None:
+        survey = self._prepared.survey
+        # The partitions of a HATS catalog that lie elsewhere are counted without being read.
+        unread = sum(catalog.rows for catalog in survey.hats.values()) - self._listed
+        if unread > 0 and len(survey.hats) == len(survey.catalogs):
+            no_rows = last.rest().drop_columns("row").schema.empty_table()
+            self._commit(no_rows, Counts(dropped={OUTSIDE: unread}))
+            self._listed += unread
+        self._kept.close()
         self.run = self.run.save(listed=self._listed, unmatched=tuple(self._unmatched))
+        catalog = self.run.record.settings["catalog"]
+        if self._failing and not self._placed:
+            raise InputError(
+                f"{catalog}: none of the {self._failing:,} objects on the images passes --where "
+                f"{survey.options.where!r}."
+            )
         if not self._placed:
             raise InputError(
-                f"{self.run.record.settings['catalog']}: none of the {self._listed:,} objects "
-                "lies on the images. Check that the positions are RA and Dec of this field."
+                f"{catalog}: none of the {self._listed:,} objects lies on the images. Check that "
+                "the positions are RA and Dec of this field."
             )

@@ -76,6 +76,7 @@ def open_search(
         prepared = set_up(settings, ranking)
         folder, ranking = prepared.job.run, prepared.ranking
         inputs = [*prepared.survey.catalogs, ranking.known, ranking.null]
+        inputs += [*prepared.survey.masks, *prepared.survey.regions]
         inputs += [url for group in prepared.survey.groups for url in group.urls]
         check_search_folder(folder, inputs, ranks=prepared.job.score, overwrite=settings.overwrite)
         lease = stack.enter_context(locked(folder))
@@ -104,6 +105,8 @@ def _begin(prepared: SearchSetup) -> tuple[SearchSetup, RunFolder]:
         GradeLog(RunFolder.open(job.run.url)).migrate()
     copy = copy_model(load_bundle(job.model.location), job.run)
     run = RunFolder(job.run, prepared.record).save()
+    for name, data in prepared.area_files.items():
+        run.folder.write(name, data)
     remember(run.folder, prepared.ranking)
     job = replace(job, model=replace(job.model, location=copy.folder.url))
     return replace(prepared, job=job), run

@@ -23,7 +23,7 @@ from lensfinder.surveys.images.tiles import FileGroup, Ignored, Image, Tile
 from lensfinder.surveys.options import SurveyOptions
 from lensfinder.surveys.presets import GENERIC, preset_named
 from lensfinder.surveys.survey import Survey
-from lensfinder.surveys.survey_file import survey_file_text
+from lensfinder.surveys.survey_file import PATH_KEYS, survey_file_text
 
 _EMPTY_ROW = {
     "file": "", "hdu": -1, "tile": "", "survey": "", "use": "", "band": "", "band_source": "",
@@ -146,8 +146,11 @@ def settings_text(url: str, survey: Survey, table: Table) -> str:
     ]
     folder = posixpath.dirname(url)
     relative = {
-        key: ["." if p == folder else p.removeprefix(f"{folder}/") for p in places]
-        for key, places in (("inputs", survey.sources.inputs), ("catalog", survey.sources.catalog))
+        key: [
+            "." if p == folder else p.removeprefix(f"{folder}/")
+            for p in getattr(survey.sources, key)
+        ]
+        for key in PATH_KEYS
     }
     return survey_file_text(
         survey.sources.model_copy(update=relative), survey.options, preset, comments

@@ -79,7 +79,10 @@ def _mark_copies(batch: list[tuple[_PlacedUnit, list[_PlacedUnit]]], *, by_id: b
         alone = not neighbours and "copies" not in receipt.tables
         if alone or unit.folder.is_sound(receipt, "copies", key):
             continue
-        objects, samples = unit.objects(), positions(unit.folder.read_table(receipt, "coverage"))
+        objects, coverage = unit.objects(), unit.folder.read_table(receipt, "coverage")
+        if "searched" in coverage.column_names:
+            coverage = coverage.filter(coverage["searched"])
+        samples = positions(coverage)
         copies, shared = np.zeros(len(objects), bool), np.zeros(len(samples), bool)
         for tile, group in itertools.groupby(neighbours, lambda other: other.tile):
             theirs = pa.concat_tables([other.objects() for other in group])

@@ -12,6 +12,7 @@ from lensfinder.errors import InputError, redact_values
 from lensfinder.faults import TileError, as_tile_error
 from lensfinder.io.files import Folder, fingerprint, from_parquet, safe_name
 from lensfinder.storage.records import GroupRecord, TileRecord
+from lensfinder.surveys.areas.cuts import AreaCuts
 from lensfinder.surveys.images.band_choice import BandChoice, choose_bands, choose_model
 from lensfinder.surveys.images.blocks import BlockImages, plan_blocks
 from lensfinder.surveys.images.grouping import nothing_to_read
@@ -107,12 +108,13 @@ class Planner:
     block_px: int
     catalog: str | None
     """The fingerprint of the user's catalogs, if there are any."""
+    areas: AreaCuts
 
     def fingerprint(self, group: FileGroup) -> str:
         model = self.manifest.model_dump(
             include={"bands", "pixel_scale_arcsec", "pixel_scale_range_arcsec"}
         )
-        options = self.options.model_dump(mode="json")
+        options = self.options.model_dump(mode="json") | self.areas.model_dump()
         return fingerprint(group.fingerprint, options, model, self.block_px, self.catalog)
 
     def read_headers(self, groups: Sequence[FileGroup]) -> list[GroupPlan]:
@@ -136,6 +138,10 @@ class Planner:
         )
 
     def _layout(self, group: FileGroup, tile: Tile) -> TileLayout:
+        if self.areas and not tile.corners:
+            raise InputError(
+                f"{tile.name} has no WCS, so --mask and --within cannot be placed on it."
+            )
         choice = bands_for(tile, self.manifest)
         blocks = plan_blocks(tile, choice, block_px=self.block_px)
         return TileLayout(
@@ -145,6 +151,7 @@ class Planner:
             options=self.options,
             pixel_scale_arcsec=self.manifest.pixel_scale_arcsec,
             blocks={f"{safe_name(tile.name)}-{block.name}": block for block in blocks},
+            areas=self.areas,
         )
 
 

@@ -18,6 +18,7 @@ from lensfinder.selection.nulls import DEFAULT_RATES, check_inputs
 from lensfinder.storage.records import RUN_RECORD, ModelRecord, RunRecord
 from lensfinder.storage.remembered import RankSettings, recall
 from lensfinder.storage.run_folder import RunFolder
+from lensfinder.surveys.areas.cuts import AreaCuts
 from lensfinder.surveys.images.band_choice import BandChoice
 from lensfinder.surveys.images.file_names import FITS_SUFFIX
 from lensfinder.surveys.images.tiles import FileGroup, Tile
@@ -25,7 +26,7 @@ from lensfinder.surveys.survey import Survey, load_survey
 
 # Below these, starting workers takes longer than the work.
 TINY_PIXELS = 20e6
-TINY_CATALOG_BYTES = 200e3
+TINY_CATALOG_BYTES, TINY_CATALOG_ROWS = 200e3, 5000
 TINY_GROUPS = 50
 # At looser rates than the screen is cut for, it would stop objects that should pass.
 LOOSEST_SCREENED_RATE = max(DEFAULT_RATES)
@@ -55,6 +56,8 @@ class SearchSetup:
     ranking: RankSettings
     first: _FirstTile
     tiny: bool
+    area_files: dict[str, bytes]
+    """What the run must hold for `--mask` and `--within`."""
 
     def disk_bytes(self, objects: int | None = None) -> float:
         """What the stamps will take, for this many objects or for those likely to be detected."""
@@ -89,8 +92,9 @@ def set_up(settings: SearchSettings, asked: RankSettings) -> SearchSetup:
     screen = settings.screen and not tiny and (loosest <= LOOSEST_SCREENED_RATE or as_before)
     model = Scorer.of(bundle.folder.url, device=settings.device, exact=tiny, screen=screen)
     screening = filter(None, [model.screen_fingerprint])
+    areas, area_files = AreaCuts.read(survey.masks, survey.regions)
     planner = Planner(
-        survey.options, bundle.manifest, settings.block_px, survey.catalog_fingerprint
+        survey.options, bundle.manifest, settings.block_px, survey.catalog_fingerprint, areas
     )
     job = SearchJob(
         run=folder,
@@ -122,7 +126,7 @@ def set_up(settings: SearchSettings, asked: RankSettings) -> SearchSetup:
     if earlier and earlier.record.model.fingerprint != model.fingerprint:
         log.warning("Other weights scored %s before, so all its objects are scored again.", folder)
     inline = tiny and len(survey.groups) <= TINY_GROUPS
-    return SearchSetup(survey, planner, job, record, ranking, first, inline)
+    return SearchSetup(survey, planner, job, record, ranking, first, inline, area_files)
 
 
 def _first_and_model(
@@ -160,6 +164,8 @@ def _is_tiny(survey: Survey, first: _FirstTile) -> bool:
     pixels = search_cost(first.tile, first.choice).pixels * first.times_in(survey)
     if max(pixels, sum(group.size_bytes for group in survey.groups) / 8) > TINY_PIXELS:
         return False
+    if survey.hats:
+        return all(0 < catalog.rows <= TINY_CATALOG_ROWS for catalog in survey.hats.values())
     catalog_bytes = sum(fs.size(path) or 0 for fs, path in map(resolve, survey.catalogs))
     return bool(catalog_bytes <= TINY_CATALOG_BYTES)
 
@@ -170,7 +176,7 @@ def _recorded(settings: SearchSettings, ranking: RankSettings, survey: Survey) -
         "inputs": survey.sources.inputs,
         "catalog": ", ".join(map(redact, survey.sources.catalog)) or None,
         "reading": survey.options.model_dump(mode="json", exclude_none=True),
-    }
+    } | {key: urls for key, urls in (("mask", survey.masks), ("within", survey.regions)) if urls}
     everything = (
         settings.model_dump(mode="json") | ranking.stored().model_dump(mode="json") | resolved
     )

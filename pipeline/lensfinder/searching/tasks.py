@@ -18,7 +18,7 @@ from lensfinder.io.files import Folder, fingerprint
 from lensfinder.options import Keep
 from lensfinder.searching.planning import Unit
 from lensfinder.searching.resuming import reusable_receipt
-from lensfinder.searching.unit_tables import rows_to_cut, score_table, with_quality
+from lensfinder.searching.unit_tables import rows_to_cut, score_table, with_area_cuts, with_quality
 from lensfinder.storage.stamp_store import StampWriter, shards
 from lensfinder.storage.units import (
     FAILURE,
@@ -30,7 +30,7 @@ from lensfinder.storage.units import (
     UnitFolder,
 )
 from lensfinder.surveys.images.blocks import BlockImages
-from lensfinder.surveys.layout import coverage_samples
+from lensfinder.surveys.layout import coverage_samples, searched_deg2
 from lensfinder.surveys.measuring import cut_and_measure
 from lensfinder.surveys.objects import find_objects
 from lensfinder_core.sky import enclosing_circle, positions
@@ -111,6 +111,7 @@ class _Work:
         images, listed = self.unit.read(self.job.run)
         with as_tile_error(images.tile.name):
             found = find_objects(images, self.unit.layout.options, listed)
+        found = with_area_cuts(found, self.unit.layout.areas, self.job.run)
         stop_if_cancelled()
         self.store.clear()
         rows, keep_all = rows_to_cut(found), self.job.keep == "all"
@@ -179,13 +180,14 @@ class _Work:
         self, images: BlockImages, objects: pa.Table, tables: dict[TableName, TableEntry]
     ) -> None:
         stop_if_cancelled()
-        samples = coverage_samples(images)
+        areas, run = self.unit.layout.areas, self.job.run
+        samples = coverage_samples(images, areas, run)
         tables["objects"] = self.store.write_table("objects", objects, self.unit.fingerprint)
         tables["coverage"] = self.store.write_table("coverage", samples, self.unit.fingerprint)
         receipt = Receipt(
             tables={},
             counts=Counts.of(objects),
-            area_deg2=images.area_deg2,
+            area_deg2=searched_deg2(images, areas, run),
             circle_deg=enclosing_circle(np.concatenate([positions(objects), positions(samples)])),
             keep=self.job.keep,
             stamp_sizes=(self.store.folder / STAMPS).sizes(),

@@ -7,7 +7,10 @@ from numpy.typing import NDArray
 
 from lensfinder.bundles.scorer import Scorer
 from lensfinder.flags import Flag
+from lensfinder.io.files import Folder
+from lensfinder.surveys.areas.cuts import AreaCuts
 from lensfinder.surveys.measuring import QUALITY_SCHEMA
+from lensfinder.surveys.objects import first_reasons
 from lensfinder_core.sky import ARCSEC, positions, vectors
 
 TRAINED_ON_ARCSEC = 1.0
@@ -18,6 +21,15 @@ def rows_to_cut(objects: pa.Table) -> NDArray[np.int64]:
     if "valid_fraction" in objects.column_names:
         return np.flatnonzero(objects["valid_fraction"].is_valid().to_numpy())
     return np.flatnonzero(objects["dropped"].is_null().to_numpy())
+
+
+def with_area_cuts(found: pa.Table, areas: AreaCuts, run: Folder) -> pa.Table:
+    """These come before the other cuts, whose counts are then those of the area searched."""
+    if not areas:
+        return found
+    reasons = areas.reasons(run, ra=found["ra"].to_numpy(), dec=found["dec"].to_numpy())
+    dropped = pc.coalesce(first_reasons(reasons), found["dropped"])
+    return found.set_column(found.column_names.index("dropped"), "dropped", dropped)
 
 
 def with_quality(found: pa.Table, parts: list[pa.Table]) -> pa.Table:

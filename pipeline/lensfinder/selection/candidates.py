@@ -19,6 +19,8 @@ from lensfinder.storage.catalogs import (
     to_csv,
     without_nulls,
 )
+from lensfinder.storage.cuts import cuts_provenance
+from lensfinder.storage.kept_columns import with_kept_columns
 from lensfinder.storage.rankings import (
     CANDIDATES,
     KNOWN_TABLE,
@@ -40,9 +42,8 @@ def catalog(run: RunFolder, rows: pa.Table, verdicts: Verdicts) -> pa.Table:
     weights = pa.repeat(run.record.model.fingerprint, len(rows))
     rows = verdicts.added_to(rows).append_column("model_fingerprint", weights)
     rows = rows.append_column("name", iau_names(rows["ra"].to_numpy(), rows["dec"].to_numpy()))
-    return without_nulls(
-        rows.select([name for name in CATALOG_COLUMNS if name in rows.column_names])
-    )
+    rows = rows.select([name for name in CATALOG_COLUMNS if name in rows.column_names])
+    return without_nulls(with_kept_columns(run, rows))
 
 
 def provenance(run: RunFolder, selection: Selection) -> dict[str, Any]:
@@ -64,7 +65,7 @@ def provenance(run: RunFolder, selection: Selection) -> dict[str, Any]:
         point = ranking.thresholds[0]
         meta |= {"FPR": point.rate, "FPR_LOW": point.rate_low, "FPR_HIGH": point.rate_high}
         meta |= {"THRESH": point.threshold} | ({"TOP": point.top} if point.top else {})
-    return meta
+    return meta | cuts_provenance(run)
 
 
 def write_selection(

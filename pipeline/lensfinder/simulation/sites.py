@@ -59,6 +59,9 @@ def plan_patches(run: RunFolder, count: int, seed: int) -> Iterator[Patch]:
         with_data = area_deg2 / (math.prod(block.shape) * (grid.pixel_scale_arcsec / 3600) ** 2)
         tries = int(lenses / with_data + random.uniform(1e-6, 1 - 1e-6))
         x, y = _sites(random, tile, grid, block, tries, outlines)
+        if layout.areas:
+            ra, dec = grid.to_sky(x=x, y=y)
+            x, y = np.array([x, y])[:, layout.areas.keeps(run.folder, ra=ra, dec=dec)]
         yield from _patches(layout, unit, grid, first + np.arange(len(x)), x, y)
         first += len(x)
 

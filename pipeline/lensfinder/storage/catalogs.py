@@ -1,12 +1,15 @@
 """The columns of a catalog, with their units, as Arrow, astropy and CSV."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
-from astropy.table import Column, Table
+from astropy.table import Column, MaskedColumn, Table
+
+from lensfinder.io.astropy_tables import description_of, unit_of
 
 NAME_PREFIX = "LF J"
 CATALOG_COLUMNS: dict[str, tuple[str | None, str]] = {
@@ -41,12 +44,24 @@ _NUMBER = r"^[+-]?\d+(\.\d+)?$"
 
 
 def without_nulls(table: pa.Table) -> pa.Table:
-    columns = {}
-    for name, column in zip(table.column_names, table.columns, strict=True):
+    columns = []
+    for column in table.columns:
         if pa.types.is_floating(column.type):
             column = column.fill_null(np.nan)
-        columns[name] = column.fill_null("") if pa.types.is_string(column.type) else column
-    return pa.table(columns)
+        columns.append(column.fill_null("") if pa.types.is_string(column.type) else column)
+    return pa.table(columns, schema=table.schema)
+
+
+def about(field: pa.Field) -> tuple[str | None, str]:
+    """The unit and the description of a column: its own, or those of a catalog's."""
+    if field.metadata and b"unit" in field.metadata:
+        return unit_of(field) or None, description_of(field)
+    return CATALOG_COLUMNS.get(field.name, (None, ""))
+
+
+def own_columns(table: pa.Table) -> list[str]:
+    """Those of a catalog's columns that came from the user's."""
+    return [name for name in table.column_names if name not in CATALOG_COLUMNS]
 
 
 def iau_names(ra: Any, dec: Any) -> pa.Array:
@@ -67,14 +82,22 @@ def iau_names(ra: Any, dec: Any) -> pa.Array:
 
 
 def to_astropy(table: pa.Table, meta: dict[str, Any] | None = None) -> Table:
-    """`table` with the units and descriptions of whichever catalog columns it has."""
-
+    """`table` with its units and descriptions. Missing integers and truths are masked."""
     columns = []
-    for name, column in zip(table.column_names, table.columns, strict=True):
-        unit, description = CATALOG_COLUMNS.get(name, (None, None))
+    for field, column in zip(table.schema, table.columns, strict=True):
+        (unit, description), kind = about(field), Column
+        if column.null_count and (field.type == pa.bool_() or pa.types.is_integer(field.type)):
+            mask, column = (
+                column.is_null().to_numpy(),
+                column.fill_null(pa.scalar(0).cast(field.type)),
+            )
+            fill = False if field.type == pa.bool_() else np.iinfo(column.to_numpy().dtype).min
+            kind = partial(MaskedColumn, mask=mask, fill_value=fill)
         data = column.to_numpy()
         data = data.astype(str) if data.dtype == object else data.copy()
-        columns.append(Column(data, name, unit=unit, description=description, copy=False))
+        columns.append(
+            kind(data, field.name, unit=unit, description=description or None, copy=False)
+        )
     return Table(columns, meta=meta, copy=False)
 
 

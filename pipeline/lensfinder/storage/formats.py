@@ -3,6 +3,7 @@
 import io
 import re
 import tempfile
+import warnings
 from collections.abc import Callable, Iterable
 from typing import Any, BinaryIO
 
@@ -11,12 +12,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from astropy.io import fits
+from astropy.utils.exceptions import AstropyWarning
 from pyarrow import feather
 
 from lensfinder.errors import InputError, redact
 from lensfinder.io.files import Location
 from lensfinder.io.outputs import Outputs
-from lensfinder.storage.catalogs import CATALOG_COLUMNS, to_astropy, to_csv, without_nulls
+from lensfinder.storage.catalogs import about, own_columns, to_astropy, to_csv, without_nulls
 
 Meta = dict[str, Any]
 Writer = Callable[[BinaryIO, Iterable[pa.Table], Meta], object]
@@ -35,7 +37,7 @@ def _text_mapped(table: pa.Table, change: Callable[[str], str]) -> pa.Table:
         if pa.types.is_string(column.type):
             coded = column.combine_chunks().dictionary_encode()
             changed = pa.array(map(change, coded.dictionary.to_pylist()), pa.string())
-            table = table.set_column(index, table.column_names[index], changed.take(coded.indices))
+            table = table.set_column(index, table.field(index), changed.take(coded.indices))
     return table
 
 
@@ -46,12 +48,17 @@ def _ecsv(table: pa.Table, meta: Meta) -> bytes:
 
 
 def _fits(table: pa.Table, meta: Meta) -> bytes:
-
-    hdu = fits.table_to_hdu(to_astropy(_text_mapped(table, printable)))
+    for index, (field, column) in enumerate(zip(table.schema, table.columns, strict=True)):
+        if field.type == pa.bool_() and column.null_count:  # astropy writes no missing truths
+            table = table.set_column(index, field.with_type(pa.int16()), column.cast(pa.int16()))
+    with warnings.catch_warnings(action="ignore", category=AstropyWarning):
+        hdu = fits.table_to_hdu(to_astropy(_text_mapped(table, printable)))
     hdu.name = "CATALOG"
-    for number, name in enumerate(table.column_names, start=1):
-        if name in CATALOG_COLUMNS:
-            hdu.header[f"TCOMM{number}"] = CATALOG_COLUMNS[name][1]
+    for column, (unit, description) in zip(hdu.columns, map(about, table.schema), strict=True):
+        # astropy leaves out a unit that the FITS standard lacks.
+        column.unit = column.unit or (unit and printable(unit))
+        if description:
+            hdu.header[f"TCOMM{hdu.columns.names.index(column.name) + 1}"] = printable(description)
     hdu.header["RADESYS"] = "ICRS"
     hdu.header.update({k: printable(v) if isinstance(v, str) else v for k, v in meta.items()})
     sink = io.BytesIO()
@@ -91,7 +98,8 @@ def _regions(table: pa.Table, meta: Meta) -> bytes:
         if frame != system:
             lines.append(system := frame)
         label = f"text={{{inert(row['id'])}}} tag={{rank {row['rank']}}}"
-        lines.append(f"circle({circle}) # {label} tag={{{inert(row['tile'])}}}")
+        tags = [row["tile"], *(f"{name}={row[name]}" for name in own_columns(table))]
+        lines.append(f"circle({circle}) # {label} " + " ".join(f"tag={{{inert(t)}}}" for t in tags))
     return "\n".join([*lines, ""]).encode()
 
 
@@ -111,7 +119,7 @@ def _parquet(file: BinaryIO, pieces: Iterable[pa.Table], meta: Meta) -> None:
             lengths = (pc.utf8_length(c) for c in piece.columns if pa.types.is_string(c.type))
             rows = [np.argmax(length) for length in lengths if len(length)]
             widest.append(piece.take(np.array(rows, np.int64)))
-        to_astropy(pa.concat_tables(widest), meta).write(f"{scratch}/header.parquet")
+        to_astropy(pa.concat_tables(widest), meta).filled().write(f"{scratch}/header.parquet")
         header = pq.read_schema(f"{scratch}/header.parquet").metadata
         schema = pa.schema(
             map(_described, widest[0].schema), {k: str(v) for k, v in meta.items()} | header
@@ -122,7 +130,7 @@ def _parquet(file: BinaryIO, pieces: Iterable[pa.Table], meta: Meta) -> None:
 
 
 def _described(field: pa.Field) -> pa.Field:
-    unit, description = CATALOG_COLUMNS.get(field.name, (None, ""))
+    unit, description = about(field)
     return field.with_metadata({"unit": unit or "", "description": description})
 
 

@@ -14,7 +14,7 @@ REPORT_FILES = (REPORT, REPORT_NUMBERS, COMPLETENESS_TABLE, COMPLETENESS_PLOT)
 RESULT_FILES = (CANDIDATES, KNOWN_TABLE, *REPORT_FILES)
 RUN_NAMES = (
     *(CANDIDATES, THRESHOLDS, REPORT, REPORT_NUMBERS),
-    *("units/", "tiles/", "catalog/", "ranking/", "completeness/"),
+    *("units/", "tiles/", "catalog/", "areas/", "ranking/", "completeness/"),
 )
 """All that a search makes in a folder, but for the run's record."""
 
@@ -44,6 +44,8 @@ def run_inputs(run: RunFolder) -> Iterator[str | None]:
     catalogs = run.record.settings.get("catalog") or ""
     for catalog in filter(None, {catalogs, *catalogs.split(", ")}):
         yield from (catalog, f"{catalog}/*")
+    for key in "mask", "within":
+        yield from run.record.settings.get(key, ())
     if ranking := stored_ranking(run):
         yield from (ranking.settings.known, ranking.settings.null)
 

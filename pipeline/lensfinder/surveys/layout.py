@@ -6,9 +6,10 @@ import pyarrow as pa
 from pydantic import AliasChoices, Field
 
 from lensfinder.errors import InputError, redact
-from lensfinder.io.files import fingerprint
+from lensfinder.io.files import Folder, fingerprint
 from lensfinder.io.globbing import files_fingerprint, files_origin, list_files
 from lensfinder.records import Record
+from lensfinder.surveys.areas.cuts import AreaCuts
 from lensfinder.surveys.images.band_choice import BandChoice
 from lensfinder.surveys.images.blocks import Block, BlockImages, read_block
 from lensfinder.surveys.images.tiles import FileGroup, Tile
@@ -17,6 +18,8 @@ from lensfinder.surveys.options import SurveyOptions
 
 # Odd, so that the samples do not fall in step with the overlaps of a regular tiling.
 COVERAGE_SIDE = 63
+# The share of a block that a mask leaves is measured on this many points squared.
+_AREA_SIDE = 401
 
 
 class TileLayout(Record):
@@ -28,6 +31,7 @@ class TileLayout(Record):
     pixel_scale_arcsec: float
     blocks: dict[str, Block]
     """By the name of their unit."""
+    areas: AreaCuts = AreaCuts()
 
     def only(self, unit: str) -> Self:
         return self.model_copy(update={"blocks": {unit: self.blocks[unit]}})
@@ -38,9 +42,13 @@ class TileLayout(Record):
             self.group.fingerprint,
             self.tile.name,
             self.choice.used,
-            self.options.model_dump(mode="json", exclude_defaults=True),
+            # What these select is in the fingerprint of a unit's own rows.
+            self.options.model_dump(
+                mode="json", exclude_defaults=True, exclude={"where", "keep_columns"}
+            ),
             self.pixel_scale_arcsec,
             list(self.blocks),
+            *([self.areas.model_dump()] if self.areas else []),
         )
 
     def read(self, unit: str) -> BlockImages:
@@ -69,7 +77,15 @@ class TileLayout(Record):
         )
 
 
-def coverage_samples(images: BlockImages) -> pa.Table:
-    """Points spread evenly over the sky that the block has data for."""
+def coverage_samples(images: BlockImages, areas: AreaCuts, run: Folder) -> pa.Table:
+    """Points spread evenly over the sky that the block has data for, and which are `searched`."""
     ra, dec = images.sample_core(COVERAGE_SIDE)
-    return pa.table({"ra": ra, "dec": dec})
+    searched = {"searched": areas.keeps(run, ra=ra, dec=dec)} if areas else {}
+    return pa.table({"ra": ra, "dec": dec} | searched)
+
+
+def searched_deg2(images: BlockImages, areas: AreaCuts, run: Folder) -> float:
+    if not areas:
+        return images.area_deg2
+    ra, dec = images.sample_core(_AREA_SIDE)
+    return images.area_deg2 * float(areas.keeps(run, ra=ra, dec=dec).sum() / max(len(ra), 1))

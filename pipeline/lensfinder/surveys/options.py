@@ -132,6 +132,12 @@ class SurveyOptions(Conventions):
         default=None, description="Drop objects larger than this."
     )
     drop_stars: bool = Field(default=False, description="Drop point sources.")
+    where: str | None = Field(
+        default=None, description="A condition on the catalog's columns, such as 'Z_B > 0.2'."
+    )
+    keep_columns: Names | None = Field(
+        default=None, description="The catalog's columns to carry into the results."
+    )
 
     @property
     def cuts_on_mag(self) -> bool:

@@ -4,21 +4,20 @@ from typing import Any
 
 from lensfinder.errors import InputError, redact
 from lensfinder.io.files import Location, absolute
-from lensfinder.io.globbing import Locations, as_list, files_fingerprint, list_files
-from lensfinder.io.table_files import TABLE_SUFFIX
-from lensfinder.records import Record
+from lensfinder.io.globbing import Locations, as_list, list_files
+from lensfinder.surveys.catalogs.finding import Catalogs, find_catalogs
 from lensfinder.surveys.images.grouping import group_files, nothing_to_read
 from lensfinder.surveys.images.tiles import FileGroup, Ignored
 from lensfinder.surveys.options import SETTING_NAMES, SurveyOptions
 from lensfinder.surveys.survey_file import InputPaths, checked, read_survey_file
 
 
-class Survey(Record):
+class Survey(Catalogs):
     sources: InputPaths
-    options: SurveyOptions
     groups: list[FileGroup]
-    catalogs: tuple[str, ...] = ()
-    catalog_fingerprint: str = ""
+    masks: tuple[str, ...] = ()
+    regions: tuple[str, ...] = ()
+    """The files of `--mask`, and those of `--within`."""
     ignored: tuple[Ignored, ...] = ()
 
 
@@ -36,25 +35,19 @@ def load_survey(
     file, and those that are None, False or empty count as not given.
     """
     sources, options = gather_settings(inputs, survey=survey, catalog=catalog, **settings)
-    catalogs = [
-        file
-        for file in (list_files(sources.catalog) if sources.catalog else [])
-        if file.named_outright or TABLE_SUFFIX.search(file.name)
-    ]
-    if sources.catalog and not catalogs:
-        raise InputError(f"{redact(sources.catalog[0])}: it holds no catalog files.")
-    catalog_urls = tuple(file.url for file in catalogs)
-    taken = set(catalog_urls)
+    tables = find_catalogs(sources.catalog, options)
+    masks, regions = (tuple(f.url for f in list_files(p)) for p in (sources.mask, sources.within))
+    taken = {*tables.catalogs, *masks, *regions}
     files = [file for file in list_files(sources.inputs) if file.url not in taken]
     groups, ignored = group_files(files, options, sources.exclude)
     if not groups:
         raise nothing_to_read(sources.inputs, ignored)
     return Survey(
+        **dict(tables),
         sources=sources,
-        options=options,
         groups=groups,
-        catalogs=catalog_urls,
-        catalog_fingerprint=files_fingerprint(catalogs) if catalogs else "",
+        masks=masks,
+        regions=regions,
         ignored=tuple(ignored),
     )
 
@@ -67,7 +60,8 @@ def gather_settings(inputs: Locations, **given: Any) -> tuple[InputPaths, Survey
         raise InputError(f"Give one survey.toml, not {', '.join(map(redact, files))}.")
     settings = read_survey_file(files[0]) if files else {}
     given["survey"] = next((name for name in preset if name not in files), None)
-    given["catalog"] = [absolute(place) for place in as_list(given.get("catalog"))]
+    for key in "catalog", "mask", "within":
+        given[key] = [absolute(place) for place in as_list(given.get(key))]
     given["inputs"] = [absolute(place) for place in places if place not in files]
     for key, value in given.items():
         if value is not None and value is not False and value not in ([], ()):

@@ -24,13 +24,18 @@ class InputPaths(Record):
     inputs: Texts = ()
     catalog: Texts = ()
     exclude: Texts = ()
+    mask: Texts = ()
+    within: Texts = ()
 
 
 _SOURCE_NOTES = {
     "inputs": "Files, folders, globs or URLs. Relative paths start from this file's folder.",
     "catalog": "Tables of the objects to score. Without one, sources are detected.",
     "exclude": "Glob patterns of file names to leave out.",
+    "mask": "DS9 regions, MOCs or HealSparse maps of the sky to leave out.",
+    "within": "Such files of the only sky to search.",
 }
+PATH_KEYS = ("inputs", "catalog", "mask", "within")
 
 
 def checked(settings: dict[str, Any], source: str) -> tuple[InputPaths, SurveyOptions]:
@@ -74,7 +79,7 @@ def read_survey_file(url: str) -> dict[str, Any]:
         raise InputError(f"{redact(url)}: it is not valid TOML: {error}.") from error
     sources, _ = checked(settings, redact(url))
     folder = posixpath.dirname(absolute(url))
-    for key in "inputs", "catalog":
+    for key in PATH_KEYS:
         places = getattr(sources, key)
         settings[key] = [
             p if "://" in p or p[:1] == "~" else posixpath.join(folder, p) for p in places

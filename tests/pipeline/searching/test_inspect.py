@@ -76,4 +76,4 @@ def test_the_command_shows_the_good_tiles_and_names_the_option_for_the_rest(fold
 
 def test_each_option_on_reading_is_a_setting_of_a_survey_file():
     settings = {SETTING_NAMES.get(name, name) for name in Reading.__annotations__}
-    assert settings - SurveyOptions.model_fields.keys() == {"exclude"}
+    assert settings - SurveyOptions.model_fields.keys() == {"exclude", "mask", "within"}

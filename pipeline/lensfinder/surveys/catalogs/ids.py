@@ -69,7 +69,8 @@ def settle_ids(files: Sequence[CatalogFile], ids: Ids | None = None) -> Ids:
             if not ids.as_text and rows["id"].type != pa.int64():
                 return settle_ids(files, Ids(as_text=True))
             count += len(rows)
-            entries = _entries(rows.filter(rows["dropped"].is_null()), number)
+            wanted = pc.coalesce(rows["dropped"], rows["fails"]).is_null()
+            entries = _entries(rows.filter(wanted), number)
             part = (entries["key"] % _PARTS).astype(np.uint8)
             ends = np.bincount(part, minlength=_PARTS).cumsum()
             pieces = np.split(entries.take(np.argsort(part, kind="stable")), ends[:-1])

@@ -7,9 +7,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from lensfinder.errors import redact
 from lensfinder.io import columns
 from lensfinder.io.positions import as_positions, column_in, in_other_frame
 from lensfinder.io.table_files import open_table
+from lensfinder.surveys.catalogs.kept import (
+    kept_column,
+    kept_names,
+    named_column,
+    require_single_values,
+)
+from lensfinder.surveys.catalogs.where import parse_where
 from lensfinder.surveys.objects import first_reasons, sky_ids
 from lensfinder.surveys.options import SurveyOptions
 from lensfinder.surveys.presets import SurveyPreset, presets
@@ -40,18 +48,41 @@ class CatalogFile:
         self._options = user.over(self._own_preset() or preset)
         self._ids = self._id_columns()
         self._names = {key: name for key in _USUAL if key != "id" and (name := self._column(key))}
+        self._conditions = parse_where(user.where)
+        typed = (name for condition in self._conditions for name in condition.names.values())
+        self._tested = {name: named_column(self.file, name, "--where") for name in typed}
+        self._kept = kept_names(self.file, user.keep_columns or ())
 
     def batches(self, *, ids_only: bool = False) -> Iterator[pa.Table]:
-        """`id`, `ra`, `dec` and why it is `dropped`, and unless `ids_only` what the cuts use."""
+        """`id`, `ra`, `dec`, why it is `dropped`, and what it `fails` of --where.
+
+        Unless `ids_only`, also what the cuts use, and the kept columns.
+        """
         keys = [k for k in self._names if not ids_only or k in ("ra", "dec", "primary")]
-        names = list(dict.fromkeys([*self._ids, *(self._names[key] for key in keys)]))
+        kept = [] if ids_only else self._kept
+        used = [*self._ids, *(self._names[key] for key in keys), *self._tested.values(), *kept]
+        names = list(dict.fromkeys(used))
         for batch in self.file.batches([self.file.names.index(name) for name in names]):
             cells = dict(zip(names, batch, strict=True))
             ra, dec = as_positions(self.file, cells, ra=self._names["ra"], dec=self._names["dec"])
-            table = {"id": self._id(cells, ra, dec), "ra": ra, "dec": dec}
+            own = {"id": self._id(cells, ra, dec), "ra": ra, "dec": dec}
             copies = self._numbers(cells, "primary", len(ra)) == 0
-            table["dropped"] = first_reasons([(np.isnan(ra), NO_POSITION), (copies, NOT_PRIMARY)])
-            yield pa.table(table if ids_only else table | self._measures(cells, len(ra)))
+            own["dropped"] = first_reasons([(np.isnan(ra), NO_POSITION), (copies, NOT_PRIMARY)])
+            own["fails"] = self._fails(cells, len(ra))
+            table = pa.table(own if ids_only else own | self._measures(cells, len(ra)))
+            for name in kept:
+                table = table.append_column(*kept_column(self.file, name, cells[name]))
+            yield table
+
+    def _fails(self, cells: dict[str, pa.Array], count: int) -> pa.Array:
+        if not self._conditions:
+            return pa.nulls(count, pa.string())
+        file, tested = self.file, self._tested.items()
+        named = {typed: require_single_values(file, name, cells[name]) for typed, name in tested}
+        source, comma = redact(file.url), file.separator != ","
+        return first_reasons(
+            [(~c.holds(named, source, decimal_comma=comma), c.reason) for c in self._conditions]
+        )
 
     def _own_preset(self) -> SurveyPreset | None:
         """A survey's catalog is known by its id column, whatever the images are."""
@@ -99,15 +130,14 @@ class CatalogFile:
 
     def _id(self, cells: dict[str, pa.Array], ra: Any, dec: Any) -> pa.Array:
         """Rows without an id get one from their position; it is null if they have neither."""
-        placed = np.isfinite(ra)
-        by_place = sky_ids(ra=np.nan_to_num(ra), dec=np.nan_to_num(dec), decimals=6)
-        fallback = pa.array(by_place, mask=~placed)
         parts = [columns.as_ids(cells[name], column_in(self.file.url, name)) for name in self._ids]
         if len(parts) > 1:
             parts = [pc.binary_join_element_wise(*(p.cast(pa.string()) for p in parts), "_")]
-        if parts and parts[0].null_count:
-            return pc.coalesce(parts[0], fallback.cast(parts[0].type))
-        return parts[0] if parts else fallback
+        if parts and not parts[0].null_count:
+            return parts[0]
+        by_place = sky_ids(ra=np.nan_to_num(ra), dec=np.nan_to_num(dec), decimals=6)
+        fallback = pa.array(by_place, mask=np.isnan(ra))
+        return pc.coalesce(parts[0], fallback.cast(parts[0].type)) if parts else fallback
 
     def _numbers(self, cells: dict[str, pa.Array], key: str, count: int) -> Any:
         if key not in self._names:

@@ -43,6 +43,8 @@ def find_cutouts(inputs: Locations, **settings: Any) -> list[CutoutFile]:
     The bands of one object, in separate files or HDUs, become one entry.
     """
     sources, options = gather_settings(inputs, **settings)
+    if any(settings.get(key) for key in ("where", "keep_columns", "mask", "within")):
+        raise InputError("--where, --keep-columns, --mask and --within are for `search` alone.")
     stores = [place for place in sources.inputs if place.lower().endswith(".zarr")]
     stores = [place for place in stores if not re.search(r"[*?\[]", base_name(place))]
     listed = list_files([place for place in sources.inputs if place not in stores])

@@ -56,7 +56,7 @@ def _stated(options: SurveyOptions, band: str) -> float | None:
 def _from_keyword(header: dict[str, Any], keyword: str, pixel_scale_arcsec: float) -> float | None:
     value = header.get(keyword)
     if keyword == "BUNIT":
-        return _from_unit(str(value), pixel_scale_arcsec)
+        return _from_unit(_unit(str(value or "")), pixel_scale_arcsec)
     if isinstance(value, bool) or not isinstance(value, int | float):
         return None
     if keyword == "FLUXMAG0":
@@ -77,12 +77,18 @@ def _from_keyword(header: dict[str, Any], keyword: str, pixel_scale_arcsec: floa
 
 
 @lru_cache(maxsize=64)
-def _from_unit(text: str, pixel_scale_arcsec: float) -> float | None:
-    """None unless the unit is a flux density, for each pixel or for a solid angle."""
+def _unit(text: str) -> Any:
     for spelling, symbol in _SPELLINGS.items():
         text = text.replace(spelling, symbol)
-    for pixel in 1, u.pix, (pixel_scale_arcsec * u.arcsec) ** 2:
-        with suppress(ValueError, TypeError), warnings.catch_warnings(action="ignore"):
-            jansky = (u.Quantity(1, text) * pixel).to_value(u.Jy, _MAGGIES)
-            return 8.9 - 2.5 * math.log10(jansky)
+    with suppress(ValueError, TypeError), warnings.catch_warnings(action="ignore"):
+        return u.Unit(text) if text else None
+    return None
+
+
+@lru_cache(maxsize=64)
+def _from_unit(unit: Any, pixel_scale_arcsec: float) -> float | None:
+    """None unless the unit is a flux density, for each pixel or for a solid angle."""
+    for pixel in (1, u.pix, (pixel_scale_arcsec * u.arcsec) ** 2) if unit is not None else ():
+        with suppress(ValueError, TypeError):
+            return 8.9 - 2.5 * math.log10((1 * unit * pixel).to_value(u.Jy, _MAGGIES))
     return None

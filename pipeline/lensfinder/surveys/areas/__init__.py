@@ -1,0 +1,1 @@
+"""Areas of the sky that a search leaves out, or stays within."""
