@@ -105,7 +105,7 @@ class Committee:
         quick = cheaper and self.exact_above > -math.inf
         logits = self._logits(inputs, self._pass(quick))
         if quick and (best := logits.mean(axis=1) > self.exact_above).any():
-            logits[best] = self._logits(inputs[best], self._pass(False))
+            logits[best] = self._logits(inputs[torch.from_numpy(best)], self._pass(False))
         return logits
 
     def _pass(self, quick: bool) -> _Pass:

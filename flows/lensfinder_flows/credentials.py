@@ -1,16 +1,13 @@
 """Keep passwords and signed queries out of the parameters that Prefect stores."""
 
 from collections.abc import Callable
-from typing import Annotated, Any, ParamSpec, TypeVar
+from typing import Annotated, Any
 
 from prefect import Flow
 from pydantic import BeforeValidator, Field
 
 from lensfinder.errors import redact_values
 from lensfinder.searching.settings import path_as_text
-
-Parameters = ParamSpec("Parameters")
-Result = TypeVar("Result")
 
 # A server stores the parameters of a deployment's run before any code of ours sees them. It checks
 # them against the flow's schema first, so there a URL that `redact` would change is refused.
@@ -22,7 +19,7 @@ Url = Annotated[
 ]
 
 
-class _RedactingFlow(Flow[Parameters, Result]):
+class _RedactingFlow[**Parameters, Result](Flow[Parameters, Result]):
     """Called from Python, it runs with the URLs as given and records them without credentials."""
 
     def serialize_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
@@ -34,6 +31,8 @@ class _RedactingFlow(Flow[Parameters, Result]):
         return copy
 
 
-def redacting_flow(function: Callable[Parameters, Result]) -> Flow[Parameters, Result]:
+def redacting_flow[**Parameters, Result](
+    function: Callable[Parameters, Result],
+) -> Flow[Parameters, Result]:
     """Like Prefect's `flow`. Results stay in the run folder, and Prefect keeps no copy."""
     return _RedactingFlow(function, persist_result=False)

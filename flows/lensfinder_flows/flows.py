@@ -9,7 +9,7 @@ from astropy.table import Table
 import lensfinder
 from lensfinder.errors import LensfinderError
 from lensfinder.run import Run
-from lensfinder.searching.progress import Observer, Result, Watcher
+from lensfinder.searching.progress import Observer, Watcher
 from lensfinder.selection.candidates import read_candidates
 from lensfinder.storage.remembered import RankSettings
 from lensfinder.storage.run_folder import RunFolder
@@ -19,7 +19,7 @@ from lensfinder_flows.tasks import run_stage
 
 
 class _StagesAsTasks(Observer):
-    def stage(self, name: str, work: Callable[[], Result]) -> Result:
+    def stage[Result](self, name: str, work: Callable[[], Result]) -> Result:
         return run_stage(name, work)
 
     def finished(self, name: str, run: RunFolder) -> None:

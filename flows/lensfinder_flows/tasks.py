@@ -4,7 +4,7 @@ import logging
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 from prefect import State, Task, get_run_logger
 from prefect.cache_policies import NO_CACHE
@@ -12,11 +12,10 @@ from prefect.cache_policies import NO_CACHE
 from lensfinder.errors import LensfinderError, TransientError, redact_text
 from lensfinder.faults import storage_faults
 
-Result = TypeVar("Result")
 RETRY_DELAYS_S = [10.0, 60.0, 300.0]
 
 
-def run_stage(name: str, work: Callable[[], Result]) -> Result:
+def run_stage[Result](name: str, work: Callable[[], Result]) -> Result:
     """Call `work`, and again after a transient fault.
 
     The task has no parameters, so that Prefect neither copies nor hashes what `work` holds. Nor is
@@ -43,7 +42,7 @@ def _is_transient(task: Any, task_run: Any, state: State[Any]) -> bool:
     return isinstance(state.data, TransientError)
 
 
-def redacting_errors(work: Callable[[], Result]) -> Result:
+def redacting_errors[Result](work: Callable[[], Result]) -> Result:
     """Prefect stores the whole chain of an error, and a library's link in it may quote a URL."""
     try:
         with storage_faults():

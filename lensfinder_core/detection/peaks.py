@@ -46,7 +46,7 @@ class Peaks:
 def smooth(image: Pixels) -> tuple[Pixels, Pixels | None]:
     """The smoothed image, and how much invalid pixels raise its noise (None if it has none)."""
     smoothed, noise = np.empty(image.shape, np.float32), None
-    for y, x in itertools.product(*map(range, (0, 0), image.shape, _PATCH)):
+    for y, x in itertools.product(*map(range, (0, 0), image.shape, _PATCH, strict=True)):
         core = np.s_[y : y + _PATCH[0], x : x + _PATCH[1]]
         patch = _with_rim(image, y, x)
         if not (invalid := np.isnan(patch)).any():

@@ -27,7 +27,7 @@ def supports_int8() -> bool:
     conv.weight, conv.bias = nn.Parameter(torch.ones(8, 8, 1, 1)), nn.Parameter(torch.zeros(8))
     try:
         sums = IntegerConv(conv, last=True)(maps.byte())
-    except (AttributeError, RuntimeError, TypeError):
+    except AttributeError, RuntimeError, TypeError:
         return False
     return torch.allclose(sums, 8.0 * maps)
 

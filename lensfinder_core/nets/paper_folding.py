@@ -20,7 +20,7 @@ class Affine(NamedTuple):
     scale: Tensor
     shift: Tensor
 
-    def then(self, scale: Tensor, shift: Tensor) -> "Affine":
+    def then(self, scale: Tensor, shift: Tensor) -> Affine:
         return Affine(self.scale * scale, self.shift * scale + shift)
 
 

@@ -64,7 +64,7 @@ class Conv(nn.Module):
             return functional.conv2d(maps, self.kernel(), bias)
         # With its constants in the weights, the activation is a single pass over the maps.
         maps = functional.conv2d(maps, self.kernel() * RELU_GAIN, (bias - RELU_MEAN) * RELU_GAIN)
-        return _Floor.apply(maps, -RELU_MEAN * RELU_GAIN)  # type: ignore[no-any-return, no-untyped-call]
+        return _Floor.apply(maps, -RELU_MEAN * RELU_GAIN)  # type: ignore[no-any-return]
 
     def _dense(self, values: Tensor) -> Tensor:
         if self.copies > 1:

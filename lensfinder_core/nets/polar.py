@@ -111,7 +111,7 @@ class MirroredBlock(nn.Module):
         return mean, var, self.scale.repeat(2), self.shift.repeat(2)
 
     def forward(self, maps: Tensor) -> Tensor:
-        maps = _WrapLastAxis.apply(maps, self.rim)  # type: ignore[no-untyped-call]
+        maps = _WrapLastAxis.apply(maps, self.rim)
         stride, padding = self.layer.stride[::-1], self.layer.padding[::-1]
         maps = functional.conv2d(maps, _transposed(self.kernel()), None, stride, padding)
         return functional.batch_norm(maps, *self.norm(), training=self.training).relu_()

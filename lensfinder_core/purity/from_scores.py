@@ -22,7 +22,7 @@ def total_lenses(passing: NDArray[np.int64], recovered: NDArray[np.int64], sampl
 
     The interval is that of the counts. It cannot tell impostors from lenses.
     """
-    usable = recovered >= min(LEAST_COMPLETENESS * sample, recovered.max())
+    usable = recovered >= min(LEAST_COMPLETENESS * sample, int(recovered.max()))
     count, recovered = passing[usable], recovered[usable].clip(min=1)
     # The least of the ratios themselves would be the one that chance has made too low.
     best = np.argmin((count + 1 + np.sqrt(count + 0.75)) / recovered)

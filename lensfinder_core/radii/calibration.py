@@ -62,7 +62,7 @@ class Calibration:
     distance_limit: float
 
     @classmethod
-    def from_json(cls, stored: Mapping[str, Any]) -> "Calibration":
+    def from_json(cls, stored: Mapping[str, Any]) -> Calibration:
         low, high = stored["range_arcsec"]
         parsed = {"errors": ErrorScale(**stored["errors"]), "range_arcsec": (low, high)}
         return cls(**{**stored, **parsed})

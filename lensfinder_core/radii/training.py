@@ -24,7 +24,7 @@ class LabelledFeatures:
     def __len__(self) -> int:
         return len(self.theta_e_arcsec)
 
-    def __getitem__(self, rows: slice | Tensor) -> "LabelledFeatures":
+    def __getitem__(self, rows: slice | Tensor) -> LabelledFeatures:
         return LabelledFeatures(self.features[rows], self.theta_e_arcsec[rows])
 
 

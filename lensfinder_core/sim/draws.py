@@ -59,7 +59,7 @@ class Draws:
         edges = np.cumsum(weights)[:-1] / np.sum(weights)
         return torch.bucketize(self._unit().flatten(), torch.tensor(edges, device=self.device))
 
-    def spawn(self, counts: Tensor) -> tuple["Draws", Tensor]:
+    def spawn(self, counts: Tensor) -> tuple[Draws, Tensor]:
         """`counts[i]` new streams for item i (a mask selects items), and the item of each."""
         repeats = counts.flatten().long().cpu().numpy()
         owners = np.repeat(np.arange(len(self)), repeats)

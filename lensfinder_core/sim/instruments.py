@@ -87,7 +87,7 @@ class Conditions:
     photon_limit_sigma: Tensor
     psf_shoulder: Tensor
 
-    def __getitem__(self, rows: Tensor | slice) -> "Conditions":
+    def __getitem__(self, rows: Tensor | slice) -> Conditions:
         return Conditions(*(getattr(self, field.name)[rows] for field in fields(self)))
 
     def best_fwhm_arcsec(self) -> Tensor:

@@ -91,7 +91,7 @@ class MockSky:
         limit = typical(self.instrument.photon_limit_sigma)
         return conditions_of(self.psfs, noise, limit, self.noise_correlation_px)
 
-    def _cells(self, left: int, bottom: int, side: int) -> Iterator["_Cells"]:
+    def _cells(self, left: int, bottom: int, side: int) -> Iterator[_Cells]:
         """Those whose objects can reach the inside of this square."""
         reach, step = self._canvas.size_px // 2 - _MARGIN_PX, self._cell_px
         columns, rows = (
@@ -126,7 +126,7 @@ class MockSky:
         canvas.points(star_fluxes(each, canvas, mag=each.uniform(18, 23)), owners, sky, x=x, y=y)
 
     def _add_objects(
-        self, draws: Draws, sky: Tensor, cells: "_Cells", left: int, bottom: int
+        self, draws: Draws, sky: Tensor, cells: _Cells, left: int, bottom: int
     ) -> tuple[Truth, list[tuple[NDArray[np.float32], int, int]]]:
         """Add what the PSF has yet to blur. Return the truth, and the light to add after it."""
         names, shares = zip(*self._shares().items(), strict=True)

@@ -32,8 +32,8 @@ class Pool:
 
     @classmethod
     def collect(
-        cls, batches: Iterable[Batch], count: int, scheme: Scheme, *, first: "Pool | None" = None
-    ) -> "Pool":
+        cls, batches: Iterable[Batch], count: int, scheme: Scheme, *, first: Pool | None = None
+    ) -> Pool:
         """The stamps of `first`, then batches that hold at most `count`, on the batches' device."""
         pool, done = None, len(first) if first else 0
         for pixels, truth in batches:
@@ -50,16 +50,16 @@ class Pool:
     def __len__(self) -> int:
         return len(self.labels)
 
-    def __getitem__(self, rows: Tensor | slice) -> "Pool":
+    def __getitem__(self, rows: Tensor | slice) -> Pool:
         return Pool(*(column[rows] for column in vars(self).values()))
 
-    def to(self, device: torch.device) -> "Pool":
+    def to(self, device: torch.device) -> Pool:
         return Pool(*(column.to(device) for column in vars(self).values()))
 
-    def _blank(self, count: int) -> "Pool":
+    def _blank(self, count: int) -> Pool:
         return Pool(*(c.new_empty(count, *c.shape[1:]) for c in vars(self).values()))
 
-    def _put(self, start: int, part: "Pool") -> None:
+    def _put(self, start: int, part: Pool) -> None:
         for name, column in vars(part).items():
             getattr(self, name)[start : start + len(part)] = column
 

@@ -59,7 +59,7 @@ class Recipe:
         each = -(-training_stamps // (windows * self.batch_size))
         return Schedule(steps, each if windows > 1 else steps)
 
-    def in_batches_of(self, batch_size: int) -> "Recipe":
+    def in_batches_of(self, batch_size: int) -> Recipe:
         """Larger batches take as many steps in all, in shorter rounds, and so see more stamps."""
         factor = max(1, batch_size // self.batch_size) if self.epochs is None else 1
         rounds, steps = self.member_rounds * factor, max(1, self.steps // factor)

@@ -1,7 +1,5 @@
 """The errors that a user can act on. The CLI prints them without a traceback."""
 
-from __future__ import annotations
-
 import os
 import re
 from typing import TYPE_CHECKING, Any

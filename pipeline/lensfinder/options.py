@@ -5,7 +5,7 @@
 
 import os
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Annotated, Literal, TypeAlias, TypedDict
+from typing import TYPE_CHECKING, Annotated, Literal, TypedDict
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -45,7 +45,7 @@ Device = Literal["auto", "cpu", "cuda"]
 Keep = Literal["all", "candidates"]
 Until = Literal["stamps", "candidates"]
 InstrumentName = Literal["ground", "space", "challenge-ground", "challenge-space"]
-DaskClient: TypeAlias = "Client | None"
+type DaskClient = Client | None
 
 
 def split_words(given: object) -> list[str]:

@@ -1,7 +1,5 @@
 """A bundle's networks and manifest, carried over to other bands."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from torch import nn

@@ -1,7 +1,5 @@
 """What an adaptation did and found, in words: for the terminal and for the model's card."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """What the committee is fine-tuned on: the survey's objects, with arcs and without."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 

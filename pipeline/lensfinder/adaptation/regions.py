@@ -4,8 +4,6 @@ Whole regions are given up to training, whichever of their objects it uses. Sett
 those that it used, the brightest and the highest-scoring, would leave too tame a null.
 """
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The sampled units of a run, read again from its tiles in the old model's bands and the new."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """What `adapt` is asked for."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from pydantic import Field, field_validator

@@ -1,7 +1,5 @@
 """Fine-tune a committee, and make the held-out scores and radii that its bundle needs."""
 
-from __future__ import annotations
-
 import copy
 import logging
 import math

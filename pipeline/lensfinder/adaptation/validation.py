@@ -1,7 +1,5 @@
 """Score the held-out regions with the old committee and the new, and judge the difference."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal

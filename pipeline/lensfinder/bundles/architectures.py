@@ -1,17 +1,15 @@
 """Networks of the user's own. A model holds no code, so it can only name them."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 from lensfinder.errors import InputError
 
 if TYPE_CHECKING:
     from torch import nn
 
-Factory: TypeAlias = "Callable[[int], nn.Module]"
+type Factory = Callable[[int], nn.Module]
 
 OWN: dict[str, Factory] = {}
 

@@ -1,7 +1,5 @@
 """Model bundles: a JSON manifest and safetensors files, with no pickle and no code."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path

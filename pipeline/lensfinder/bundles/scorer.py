@@ -1,7 +1,5 @@
 """Models as a worker holds them: loaded by the first task that needs them, once in a process."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 import math

@@ -1,7 +1,5 @@
 """Start, or connect to, the workers that a job needs."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager

@@ -1,8 +1,6 @@
 """Run tasks on a Dask cluster, with a bounded number in flight."""
 
 # Older releases of Dask cannot evaluate `Future[Any]`.
-from __future__ import annotations
-
 import itertools
 import logging
 import time
@@ -17,7 +15,7 @@ from distributed import Client, Future, KilledWorker, WorkerPlugin
 from distributed.scheduler import NoWorkerError
 
 from lensfinder.errors import LensfinderError, TransientError
-from lensfinder.execution.runners import Item, Kind, Result, is_cancelled
+from lensfinder.execution.runners import Kind, is_cancelled
 from lensfinder.faults import storage_faults
 
 # A task holds its resource throughout. Asking for a sliver lets a GPU worker's threads overlap.
@@ -46,7 +44,7 @@ class Cancellations(WorkerPlugin):
 class Call:
     """Keeps Dask from searching a task's arguments for graph keys, and from logging them."""
 
-    def __init__(self, task: Callable[[Item], Result], item: Item) -> None:
+    def __init__[Item, Result](self, task: Callable[[Item], Result], item: Item) -> None:
         self.task, self.item = task, item
         name = getattr(getattr(task, "func", task), "__name__", "task")
         self.key = f"{name}-{uuid.uuid4().hex}"
@@ -79,7 +77,7 @@ class DaskRunner:
         self._in_flight: set[Future[Any]] = set()
         client.register_plugin(Cancellations())
 
-    def map(
+    def map[Item, Result](
         self,
         task: Callable[[Item], Result],
         items: Iterable[Item],
@@ -144,7 +142,7 @@ class DaskRunner:
         # An adaptive cluster with no worker yet starts one only when it sees a task.
         return TASKS_PER_THREAD * (threads + 1), options
 
-    def _map(
+    def _map[Item, Result](
         self,
         task: Callable[[Item], Result],
         items: Iterator[Item],

@@ -3,8 +3,6 @@
 This module imports nothing heavy, so that the workers can do their imports while the driver does.
 """
 
-from __future__ import annotations
-
 import logging
 import os
 import pickle

@@ -1,14 +1,11 @@
 """Runners take tasks to wherever the work is done. Nothing else differs between ways to search."""
 
-import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextvars import ContextVar
-from typing import Literal, Protocol, TypeVar
+from typing import Literal, Protocol
 
 from lensfinder.errors import LensfinderError
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 Kind = Literal["cpu", "gpu"]
 
 # Set by a runner whose tasks can outlive the driver that asked for them.
@@ -16,7 +13,7 @@ is_cancelled: ContextVar[Callable[[], bool]] = ContextVar("is_cancelled", defaul
 
 
 class Runner(Protocol):
-    def map(
+    def map[Item, Result](
         self,
         task: Callable[[Item], Result],
         items: Iterable[Item],
@@ -36,7 +33,7 @@ class Runner(Protocol):
 class InlineRunner:
     """Runs each task in this process."""
 
-    def map(
+    def map[Item, Result](
         self,
         task: Callable[[Item], Result],
         items: Iterable[Item],
@@ -50,10 +47,10 @@ class InlineRunner:
         return False
 
 
-def map_batches(
+def map_batches[Item, Result](
     runner: Runner,
-    task: Callable[[list[Item]], list[Result]],
-    batches: Iterable[list[Item]],
+    task: Callable[[Sequence[Item]], list[Result]],
+    batches: Iterable[Sequence[Item]],
     *,
     on_crash: Callable[[Item], Result],
     prefer: Kind = "cpu",
@@ -61,7 +58,7 @@ def map_batches(
     """A result for each item. A batch that kills its worker is split, to find the culprit."""
     suspects: list[Item] = []
 
-    def split(batch: list[Item]) -> list[Result]:
+    def split(batch: Sequence[Item]) -> list[Result]:
         if len(batch) == 1:
             return [on_crash(batch[0])]
         suspects.extend(batch)
@@ -76,8 +73,3 @@ def stop_if_cancelled() -> None:
     """End a task whose driver has gone, before it gets in the way of the driver that resumes."""
     if is_cancelled.get()():
         raise LensfinderError("The search that sent this task was stopped.")
-
-
-def batched(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
-    remaining = iter(items)
-    return iter(lambda: list(itertools.islice(remaining, size)), [])

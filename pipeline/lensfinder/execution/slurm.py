@@ -87,5 +87,5 @@ class _Keeper:
         command = ["squeue", "--noheader", "--format=%i", f"--user={getpass.getuser()}"]
         try:
             return subprocess.check_output(command, text=True, timeout=30).split()
-        except (OSError, subprocess.SubprocessError):
+        except OSError, subprocess.SubprocessError:
             return None

@@ -91,7 +91,7 @@ def _refuses(fs: fsspec.AbstractFileSystem, path: str) -> bool:
         fs.info(path) if "/" in path else fs.ls(path)
     except FileNotFoundError:
         return False
-    except (PermissionError, NoCredentialsError):
+    except PermissionError, NoCredentialsError:
         return True
     return False
 
@@ -217,7 +217,7 @@ class Folder:
     def read_if_present(self, name: str) -> bytes | None:
         try:
             return self.read(name)
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             return None
 
     def write(self, name: str, data: bytes | str) -> None:

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Iterable
-from typing import TypeVar
 
 import pyarrow as pa
 
@@ -12,8 +11,6 @@ from lensfinder.io.columns import DEC_NAMES, ID_NAMES, RA_NAMES
 from lensfinder.io.files import Location
 from lensfinder.io.positions import as_positions, column_in, in_other_frame
 from lensfinder.io.table_files import TableFile, open_table
-
-T = TypeVar("T")
 
 
 def read_table(url: Location, *, expect: Iterable[str] = ()) -> pa.Table:
@@ -46,7 +43,7 @@ def read_positions(url: Location, *, required: bool = True) -> pa.Table:
     return pa.table(found | {name: table[name] for name in table.column_names if name not in found})
 
 
-def read_column(
+def read_column[T](
     table: pa.Table, names: Iterable[str], url: Location, convert: Callable[[pa.Array, str], T]
 ) -> T | None:
     """The first of `names` that the table read from `url` has, converted."""

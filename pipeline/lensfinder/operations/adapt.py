@@ -1,7 +1,5 @@
 """The `adapt` command: fine-tune a run's model on the survey that it searched."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, Annotated
 
 from lensfinder.operations.declaration import command

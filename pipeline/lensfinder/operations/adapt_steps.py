@@ -1,7 +1,5 @@
 """The steps of `adapt`: sample the survey, fine-tune, validate and save."""
 
-from __future__ import annotations
-
 import logging
 import tempfile
 from typing import Any

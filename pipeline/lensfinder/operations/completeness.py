@@ -1,7 +1,5 @@
 """The `completeness` command: how many simulated lenses a run's search would have found."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, Annotated
 
 from lensfinder.operations.declaration import command

@@ -2,15 +2,14 @@
 
 import functools
 import inspect
+from annotationlib import Format
 from collections.abc import Callable
 from types import NoneType, UnionType
-from typing import Any, Literal, NamedTuple, ParamSpec, TypeVar, Union, get_args, get_origin
+from typing import Any, Literal, NamedTuple, get_args, get_origin
 
 from lensfinder.faults import storage_faults
 from lensfinder.options import Option
 
-Parameters = ParamSpec("Parameters")
-Result = TypeVar("Result")
 REQUIRED = inspect.Parameter.empty
 
 
@@ -30,18 +29,19 @@ class Declared(NamedTuple):
 
 
 def alternatives(kind: Any) -> tuple[Any, ...]:
-    return get_args(kind) if get_origin(kind) in (Union, UnionType) else (kind,)
+    return get_args(kind) if isinstance(kind, UnionType) else (kind,)
+
+
+def signature_of(function: Callable[..., Any]) -> inspect.Signature:
+    """What a command returns is not imported until it runs, so it stays a forward reference."""
+    return inspect.signature(function, annotation_format=Format.FORWARDREF)
 
 
 def options_of(function: Callable[..., Any]) -> dict[str, Declared]:
     """The parameters that are `Annotated` with an `Option`. The others exist only in Python."""
     found = {}
-    for name, parameter in inspect.signature(function).parameters.items():
-        annotation = parameter.annotation
-        if isinstance(annotation, str):
-            # One at a time, because what a command returns is not imported until it runs.
-            annotation = eval(annotation, inspect.unwrap(function).__globals__)
-        match get_args(annotation):
+    for name, parameter in signature_of(function).parameters.items():
+        match get_args(parameter.annotation):
             case (kind, Option() as option):
                 found[name] = Declared(kind, parameter.default, option)
     return found
@@ -49,21 +49,25 @@ def options_of(function: Callable[..., Any]) -> dict[str, Declared]:
 
 def takes_reading(function: Callable[..., Any]) -> bool:
     """Whether it has `**reading: Unpack[Reading]`."""
-    return "reading" in inspect.signature(function).parameters
+    return "reading" in signature_of(function).parameters
 
 
-def command(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
+def command[**Parameters, Result](
+    function: Callable[Parameters, Result],
+) -> Callable[Parameters, Result]:
     """Check a call's numbers and choices against the declaration, and explain storage faults."""
+    signature = signature_of(function)
 
     @functools.wraps(function)
     def checked(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
-        call = inspect.signature(function).bind(*args, **kwargs)
+        call = signature.bind(*args, **kwargs)
         model = _scalars(function)
         given = {name: call.arguments[name] for name in call.arguments.keys() & model.model_fields}
         call.arguments.update(model.checked(**given).model_dump(exclude_unset=True))
         with storage_faults():
             return function(*call.args, **call.kwargs)
 
+    checked.__dict__["__signature__"] = signature
     return checked
 
 
@@ -81,7 +85,7 @@ def _scalars(function: Callable[..., Any]) -> Any:
     return create_model(function.__name__, __base__=Options, **fields)
 
 
-def with_parameters(
+def with_parameters[Result](
     function: Callable[..., Result], like: Callable[..., Any], types: dict[str, tuple[Any, Any]]
 ) -> Callable[..., Result]:
     """Give `function(**options)` the name and help of `like`, and (type, default) parameters."""

@@ -1,7 +1,5 @@
 """The `demo` command: a small mock survey, searched."""
 
-from __future__ import annotations
-
 import logging
 from typing import TYPE_CHECKING, Annotated
 

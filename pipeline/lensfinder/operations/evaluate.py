@@ -1,7 +1,5 @@
 """The `evaluate` command: how well a model does on cutouts whose truth is known."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, Annotated, Unpack
 
 from lensfinder.operations.declaration import command

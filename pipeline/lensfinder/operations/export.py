@@ -1,7 +1,5 @@
 """The `export` command: a run's catalog in any table format, and its cutouts."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, Annotated, Any
 
 from lensfinder.operations.declaration import command

@@ -1,7 +1,5 @@
 """The `grade` command: grade candidates on a local page, or take grades from a table."""
 
-from __future__ import annotations
-
 import getpass
 import logging
 from contextlib import suppress
@@ -85,7 +83,7 @@ def grade(
 def _login() -> str:
     try:
         return getpass.getuser()
-    except (KeyError, OSError):
+    except KeyError, OSError:
         return ""
 
 

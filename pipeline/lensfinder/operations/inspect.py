@@ -1,7 +1,5 @@
 """The `inspect` command: how files will be read, and what searching them will cost."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, Annotated, Unpack
 
 from lensfinder.errors import InputError, redact

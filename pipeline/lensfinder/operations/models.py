@@ -1,7 +1,5 @@
 """The `models` command: what each model can be used on."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, Annotated, Any
 
 from lensfinder.operations.declaration import command

@@ -1,7 +1,5 @@
 """The `rank` command: new thresholds and candidates from stored scores."""
 
-from __future__ import annotations
-
 from itertools import chain
 from typing import TYPE_CHECKING, Annotated
 

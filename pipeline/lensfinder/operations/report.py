@@ -1,7 +1,5 @@
 """The `report` command: one HTML file to choose a threshold from, and its figures as JSON."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, Annotated
 
 from lensfinder.operations.declaration import command

@@ -1,7 +1,5 @@
 """The `reproduce` command: Table 3 of Schaefer et al. (2018), on the challenge's data or ours."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Literal
 

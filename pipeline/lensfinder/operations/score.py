@@ -1,7 +1,5 @@
 """The `score` command: scores and Einstein radii for ready-made cutouts."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, Annotated, Unpack
 
 from lensfinder.operations.declaration import command

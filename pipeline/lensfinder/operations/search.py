@@ -1,11 +1,9 @@
 """The `search` command: survey images in, ranked lens candidates out."""
 
-from __future__ import annotations
-
 import os
 import sys
 from contextlib import nullcontext
-from typing import TYPE_CHECKING, Annotated, TypeAlias, Unpack
+from typing import TYPE_CHECKING, Annotated, Unpack
 
 from lensfinder.operations.declaration import command
 from lensfinder.options import (
@@ -37,9 +35,6 @@ if TYPE_CHECKING:
     from lensfinder.searching.progress import Observer
 
 
-SearchObserver: TypeAlias = "Observer | None"
-
-
 @command
 def search(
     inputs: Inputs,
@@ -68,7 +63,7 @@ def search(
     device: DeviceOption = "auto",
     scheduler: Scheduler = None,
     client: DaskClient = None,
-    observer: SearchObserver = None,
+    observer: Observer | None = None,
     overwrite: Overwrite = False,
     **reading: Unpack[Reading],
 ) -> Run:
@@ -84,7 +79,11 @@ def search(
     on_cores = not (client or scheduler or observer or may_have_gpus(device))
     # With a second core, the workers do their imports while this process does its own.
     # They start only once, which would not do for an observer that repeats a stage.
-    early = on_cores and "lensfinder.searching.driver" not in sys.modules and os.cpu_count() != 1
+    early = (
+        on_cores
+        and "lensfinder.searching.driver" not in sys.modules
+        and os.process_cpu_count() != 1
+    )
     with prestarted_workers(scoring=until != "stamps") if early else nullcontext():
         from lensfinder.run import Run
         from lensfinder.searching.driver import run_search

@@ -1,7 +1,5 @@
 """The `simulate` command: labelled stamps, or a mock survey with its truth table."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Literal
 

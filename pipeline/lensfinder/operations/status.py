@@ -1,7 +1,5 @@
 """The `status` command: how far a run has come, and whether its files are intact."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, Annotated
 
 from lensfinder.operations.declaration import command

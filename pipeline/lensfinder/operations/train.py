@@ -1,7 +1,5 @@
 """The `train` command: a committee from the simulator or from labelled stamps."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Literal, Unpack
 

@@ -1,7 +1,5 @@
 """A run's catalog in any table format, and its cutouts, a piece at a time."""
 
-from __future__ import annotations
-
 import itertools
 import os
 from collections import deque

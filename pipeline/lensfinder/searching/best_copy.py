@@ -34,7 +34,7 @@ class TileOutline:
     corners: tuple[tuple[float, float], ...]
     band_count: int
 
-    def owns(self, points: Floats, other: "TileOutline") -> NDArray[np.bool_]:
+    def owns(self, points: Floats, other: TileOutline) -> NDArray[np.bool_]:
         return lies_deeper(points, self.corners, other.corners, wins_ties=self.name < other.name)
 
 

@@ -1,18 +1,17 @@
 """The stages of a search. The CLI, the Python API and the flows all go through these."""
 
-from __future__ import annotations
-
 import functools
 import logging
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from itertools import batched
 from typing import TYPE_CHECKING
 
 from lensfinder.bundles.bundle import load_bundle
 from lensfinder.errors import InputError, LensfinderError, redact
 from lensfinder.execution.clusters import open_runner
-from lensfinder.execution.runners import Kind, Runner, batched, map_batches
+from lensfinder.execution.runners import Kind, Runner, map_batches
 from lensfinder.faults import storage_faults
 from lensfinder.reports.writing import write_report
 from lensfinder.searching.catalog_partition import CatalogPartition
@@ -157,7 +156,7 @@ class Search:
     def _units(self, progress: Progress) -> Iterator[Unit]:
         """Lazily, so that scoring starts while later headers are still unread."""
         survey = self.prepared.survey
-        batches = batched(survey.groups, GROUPS_PER_TASK)
+        batches = batched(survey.groups, GROUPS_PER_TASK, strict=False)
         planner = self.prepared.planner
 
         def on_crash(group: FileGroup) -> GroupPlan:

@@ -6,14 +6,15 @@ Afterwards each unit notes which of its objects a neighbouring tile shows better
 
 import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import batched
 
 import numpy as np
 import pyarrow as pa
 from scipy.spatial import KDTree
 
-from lensfinder.execution.runners import Runner, batched
+from lensfinder.execution.runners import Runner
 from lensfinder.io.files import fingerprint
 from lensfinder.searching.best_copy import (
     MERIT_COLUMNS,
@@ -54,7 +55,7 @@ def merge_overlaps(run: RunFolder, runner: Runner) -> None:
         if unit.receipt and unit.receipt.circle_deg and not unit.error
     ]
     task = functools.partial(_mark_copies, by_id=run.record.listed is not None)
-    for _ in runner.map(task, batched(_with_neighbours(units), UNITS_PER_TASK)):
+    for _ in runner.map(task, batched(_with_neighbours(units), UNITS_PER_TASK, strict=False)):
         pass
 
 
@@ -70,7 +71,7 @@ def _with_neighbours(units: list[_PlacedUnit]) -> Iterator[tuple[_PlacedUnit, li
         yield unit, [units[index] for index in near if units[index].tile != unit.tile]
 
 
-def _mark_copies(batch: list[tuple[_PlacedUnit, list[_PlacedUnit]]], *, by_id: bool) -> None:
+def _mark_copies(batch: Iterable[tuple[_PlacedUnit, list[_PlacedUnit]]], *, by_id: bool) -> None:
     for unit, neighbours in batch:
         receipt = unit.folder.required_receipt()
         key = fingerprint(

@@ -6,11 +6,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import timedelta
-from typing import TypeVar
 
 from lensfinder.storage.run_folder import RunFolder
-
-Result = TypeVar("Result")
 
 
 @dataclass
@@ -56,7 +53,7 @@ Watcher = Callable[[Progress], None]
 class Observer:
     """Follows a search through its stages. A workflow manager's makes a task of each."""
 
-    def stage(self, name: str, work: Callable[[], Result]) -> Result:
+    def stage[Result](self, name: str, work: Callable[[], Result]) -> Result:
         return work()
 
     def finished(self, name: str, run: RunFolder) -> None:

@@ -136,7 +136,7 @@ class _Work:
         qualities: list[pa.Table],
         *,
         write: bool,
-    ) -> Generator[NDArray[np.float32], None, None]:
+    ) -> Generator[NDArray[np.float32]]:
         """A shard at a time, so that stamps are scored while they are still in memory.
 
         What cutting shows about them is added to `qualities`.

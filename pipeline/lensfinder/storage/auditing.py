@@ -14,7 +14,7 @@ def grade_counts(run: RunFolder) -> dict[str, int | None]:
     """While a search is unfinished or damaged, nobody can tell which grades match no object."""
     try:
         verdicts = Verdicts.read(run)
-    except (InputError, DamagedRunError):
+    except InputError, DamagedRunError:
         latest = {(act.id, act.place, act.grader) for act in GradeLog(run).standing()}
         return {"total": len(latest), "unmatched": None}
     matched = sum(map(len, verdicts.by_object.values()))

@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Annotated, Literal, TypeVar, get_args
+from typing import Annotated, Literal, get_args
 
 import pyarrow as pa
 from pydantic import Field, StringConstraints, TypeAdapter, ValidationError
@@ -32,7 +32,6 @@ LETTERS: tuple[Letter, ...] = ("A", "B", "C", "N")
 VALUES: dict[Letter, float] = {"A": 3, "B": 2, "C": 1, "N": 0}
 Tag = Literal["ring", "spiral", "merger", "artefact"]
 TAGS: tuple[Tag, ...] = get_args(Tag)
-Stored = TypeVar("Stored")
 
 
 class Grade(Record):
@@ -149,7 +148,7 @@ class GradeLog:
             self._unsaved |= {name: {key: found[key] for key in ids} for name, ids in rest.items()}
         return self._unsaved | stored
 
-    def _load(self, name: str, content: TypeAdapter[Stored]) -> Stored:
+    def _load[Stored](self, name: str, content: TypeAdapter[Stored]) -> Stored:
         try:
             return content.validate_json(self._folder.read(name))
         except ValidationError as error:

@@ -70,7 +70,7 @@ def write_labelled(
 
 
 def write_simulated(
-    url: Location, simulator: "Simulator | ChallengeSimulator", count: int
+    url: Location, simulator: Simulator | ChallengeSimulator, count: int
 ) -> dict[str, NDArray[Any]]:
     return write_labelled(
         url,

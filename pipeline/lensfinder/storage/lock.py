@@ -111,7 +111,7 @@ def _read(claims: Folder, name: str) -> _Claim | None:
     """Claims are written whole, so one that cannot be read is from a machine that went down."""
     try:
         return _Claim.model_validate_json(claims.read(name))
-    except (FileNotFoundError, ValidationError):
+    except FileNotFoundError, ValidationError:
         return None
 
 

@@ -195,7 +195,7 @@ def stored_ranking(run: RunFolder) -> Ranking | None:
     """The last ranking written, even if the scores have changed since."""
     try:
         return Ranking.model_validate_json(run.folder.read(THRESHOLDS))
-    except (FileNotFoundError, ValidationError):
+    except FileNotFoundError, ValidationError:
         return None
 
 

@@ -5,7 +5,7 @@ import logging
 import os
 import shlex
 from contextlib import suppress
-from typing import Annotated, Any, Self, TypeVar
+from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
@@ -16,7 +16,6 @@ from lensfinder.records import Options
 from lensfinder.storage.crossmatch import MATCH_ARCSEC
 from lensfinder.storage.records import REPORT_NUMBERS, RUN_RECORD, THRESHOLDS
 
-Settings = TypeVar("Settings", bound="Remembered")
 NAMED_NULLS = ("survey", "simulated")
 LARGEST_GALLERY = 1000
 FORMER_PREVALENCE = 1e-3
@@ -100,7 +99,7 @@ class ReportSettings(Remembered):
     gallery: int = Field(default=24, ge=0, le=LARGEST_GALLERY)
 
 
-def recall(run: Folder, given: Settings) -> Settings:
+def recall[Settings: Remembered](run: Folder, given: Settings) -> Settings:
     """`given`, and for the rest what the run was given before."""
     if "all" in given.clear:
         return given

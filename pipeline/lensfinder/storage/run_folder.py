@@ -111,7 +111,7 @@ class RunFolder:
         for key, expected in self.record.groups.items():
             try:
                 group = GroupRecord.model_validate_json(self.folder.read(f"tiles/{key}.json"))
-            except (FileNotFoundError, ValidationError):
+            except FileNotFoundError, ValidationError:
                 group = None
             yield from (
                 group.tiles if group and group.fingerprint == expected else [TileRecord(name=key)]

@@ -68,7 +68,7 @@ class UnitFolder:
         """The receipt, or None where the work has to be done again."""
         try:
             return Receipt.model_validate_json(self.folder.read(RECEIPT))
-        except (FileNotFoundError, ValidationError):
+        except FileNotFoundError, ValidationError:
             return None
 
     def required_receipt(self) -> Receipt:

@@ -1,7 +1,5 @@
 """Train a committee's members, in turn here or side by side on Dask."""
 
-from __future__ import annotations
-
 import logging
 import threading
 from collections.abc import Iterator

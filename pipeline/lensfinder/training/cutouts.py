@@ -38,7 +38,7 @@ class LabelledCutouts:
     labels: Labels
 
     @classmethod
-    def find(cls, inputs: Locations, labels: Location | None, **reading: Any) -> "LabelledCutouts":
+    def find(cls, inputs: Locations, labels: Location | None, **reading: Any) -> LabelledCutouts:
         """Reads headers and labels, but no pixels. `reading` is as for `find_cutouts`."""
         places = as_list(inputs)
         files = find_cutouts(places, **reading)

@@ -1,7 +1,5 @@
 """What a committee is trained on: the simulator's endless stream, or a stored set of stamps."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Iterator
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """The stages of `train`: the members, their held-out scores, a screen, and the radius networks."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Callable
 from dataclasses import asdict

@@ -25,7 +25,7 @@ class Labels:
     theta_e_arcsec: Floats
     keys: list[str | None] | None = None
 
-    def of(self, names: Sequence[Sequence[str]]) -> "Labels":
+    def of(self, names: Sequence[Sequence[str]]) -> Labels:
         """A row for each cutout, which goes by any of its `names`. Without keys, order decides."""
         if self.keys is None:
             return self

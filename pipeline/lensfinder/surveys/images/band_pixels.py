@@ -132,7 +132,7 @@ def _blank_negatives(pixels: Pixels, floor: float, noise: float) -> None:
     if impossible.any():
         usual = np.median(distinct[impossible])
         dithered = impossible & (np.abs(distinct / usual - 1) < _SPREAD)
-        filled |= dithered & (2 * dithered.sum() > max(impossible.sum(), _BLANK_SIDE_PX**2))
+        filled |= dithered & (2 * dithered.sum() > max(int(impossible.sum()), _BLANK_SIDE_PX**2))
     values[np.isin(values, distinct[filled])] = np.nan
     pixels[low] = values
 
