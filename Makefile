@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
@@ -24,6 +24,7 @@ docs: .venv/.developing
 install: .venv/.installed
 
 $(BIN)/python:
+	@$(PYTHON) --version || { echo "lensfinder needs $(PYTHON). README.md says how to get it."; exit 1; }
 	$(PYTHON) -m venv .venv
 
 .venv/.installed: pyproject.toml constraints.txt | $(BIN)/python

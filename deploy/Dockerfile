@@ -1,8 +1,8 @@
 # From the root of the repository:
 #   docker build -f deploy/Dockerfile --target cpu  -t lensfinder:cpu  .
 #   docker build -f deploy/Dockerfile --target cuda -t lensfinder:cuda .
-FROM python:3.11-slim-bookworm AS source
-RUN pip install --no-cache-dir uv==0.14.0 && useradd --uid 1000 lensfinder
+FROM python:3.14-slim-trixie AS source
+RUN pip install --no-cache-dir uv==0.14.1 && useradd --uid 1000 lensfinder
 WORKDIR /opt/lensfinder
 COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY lensfinder_core lensfinder_core
@@ -21,9 +21,9 @@ ENV HOME=/tmp \
     PREFECT_TELEMETRY_ENABLE_RESOURCE_METRICS=false
 CMD ["lensfinder", "--help"]
 
-# PyTorch's wheels bring the CUDA libraries. The host needs a driver for CUDA 13.
+# PyTorch's wheels on PyPI bring the CUDA libraries. The host needs a driver for CUDA 13.
 FROM source AS cuda
-RUN uv pip install --torch-backend cu130 ".[s3,cuda]"
+RUN uv pip install ".[s3,cuda]"
 ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
 USER 1000
 WORKDIR /data

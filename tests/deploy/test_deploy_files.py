@@ -127,3 +127,15 @@ def test_jobs_that_end_before_joining_are_replaced_but_not_for_ever(tmp_path, mo
         wait_until(lambda: cluster.status is Status.closed, "it to give up", 60)
     assert (tmp_path / "submitted").read_text().split() == ["7"] * slurm.MOST_FAILED_ROUNDS
     assert "ended before a worker joined" in caplog.text
+
+
+def test_the_images_have_the_python_of_the_tests():
+    version = (ROOT / ".python-version").read_text().strip()
+    assert f"FROM python:{version}-" in (DEPLOY / "Dockerfile").read_text()
+
+
+def test_the_lowest_versions_that_are_allowed_are_the_tested_ones():
+    floors = re.findall(r'"([\w-]+)(?:\[\w+\])?>=([\d.]+)', (ROOT / "pyproject.toml").read_text())
+    tested = (ROOT / "constraints.txt").read_text().splitlines()
+    assert floors
+    assert [floor for floor in floors if "==".join(floor) not in tested] == []

@@ -56,6 +56,8 @@ def test_a_command_that_is_only_shown_exists(words):
             COMMANDS["search"].make_context("search", arguments)
         case ["python", "-m", module, *arguments]:
             assert_module_takes(module, arguments)
+        case [python, "-m", "venv", _]:
+            assert python == f"python{(ROOT / '.python-version').read_text().strip()}"
         case ["make", target]:
             assert f"\n{target}:" in (ROOT / "Makefile").read_text()
         case ["dask", "cuda", *_] if not importlib.util.find_spec("dask_cuda"):
