@@ -117,12 +117,24 @@ def rank(
         print(f"{ranking.candidates:,} candidates: {opened.folder}/{CANDIDATES}")
 
 
-def export(call: Call, out: str | None, cutouts: str | None) -> None:
-    if not (out or cutouts):
-        raise InputError("There is nowhere to export to. Give --out TABLE, --cutouts DIR or both.")
+def export(
+    call: Call,
+    out: str | None,
+    cutouts: str | None,
+    mosaic: str | None,
+    cuts: str | None,
+    footprint: str | None,
+) -> None:
+    if not (out or cutouts or mosaic or cuts or footprint):
+        raise InputError(
+            "There is nowhere to export to. Give --out, --cutouts, --mosaic, --cuts or --footprint."
+        )
     meta = call(return_rows=False).meta
-    places = " and ".join(redact(place) for place in (out, cutouts) if place)
-    print(f"Wrote {meta['ROWS']:,} objects to {places} (null: {meta['NULL']}).")
+    if places := " and ".join(redact(place) for place in (out, cutouts, mosaic) if place):
+        print(f"Wrote {meta['ROWS']:,} objects to {places} (null: {meta['NULL']}).")
+    for what, place in ("cuts", cuts), ("footprint", footprint):
+        if place:
+            print(f"Wrote the {what} to {redact(place)}.")
 
 
 def report(

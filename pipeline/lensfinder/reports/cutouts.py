@@ -14,9 +14,8 @@ from lensfinder.io.files import safe_name
 from lensfinder.io.outputs import Outputs
 from lensfinder.reports.pictures import to_png
 from lensfinder.reports.views import view_of
-from lensfinder.storage.catalogs import CATALOG_COLUMNS
+from lensfinder.storage.catalogs import CATALOG_COLUMNS, printable
 from lensfinder.storage.fetching import fetch_stamps
-from lensfinder.storage.formats import printable
 from lensfinder.storage.run_folder import RunFolder
 
 STAMPS_AT_ONCE = 256

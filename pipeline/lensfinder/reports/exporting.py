@@ -1,4 +1,4 @@
-"""A run's catalog in any table format, and its cutouts, a piece at a time."""
+"""A run's catalog in any table format, a piece at a time, and the files that go with it."""
 
 import itertools
 import os
@@ -8,17 +8,24 @@ from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
+from pydantic import Field, ValidationInfo, field_validator
 
-from lensfinder.errors import InputError
+from lensfinder.errors import InputError, redact
 from lensfinder.io.files import Location, fingerprint
 from lensfinder.io.outputs import Outputs
 from lensfinder.io.paths import folder_and_name, real_folder
-from lensfinder.options import Rates
+from lensfinder.options import Rates, split_words
+from lensfinder.records import Options
+from lensfinder.reports.exported_rows import chosen_rows
 from lensfinder.selection.candidates import catalog, provenance
 from lensfinder.selection.ordering import RANKED_COLUMNS, no_objects
 from lensfinder.selection.radii import fill_radii, stored_radii, unit_radii
 from lensfinder.selection.ranking import Selector
+from lensfinder.storage.cuts import cuts_provenance, cuts_table
+from lensfinder.storage.footprints import footprint, moc_file
 from lensfinder.storage.formats import check_extension, write_table
+from lensfinder.storage.grades import Letter
+from lensfinder.storage.journal_tables import printed_columns
 from lensfinder.storage.lock import locked
 from lensfinder.storage.rankings import Selection, current_ranking, read_selection
 from lensfinder.storage.remembered import RankSettings, recall
@@ -26,47 +33,106 @@ from lensfinder.storage.run_folder import RunFolder
 from lensfinder.storage.run_outputs import RUN_NAMES, run_inputs
 from lensfinder.storage.verdicts import Verdicts
 
+_EXTENSIONS = {"mosaic": (".pdf",), "footprint": (".fits", ".moc")}
+
+
+class ExportSettings(Options):
+    """The options of `lensfinder.export`."""
+
+    out: Location | None
+    cutouts: Location | None
+    mosaic: Location | None
+    cuts: Location | None
+    footprint: Location | None
+    all: bool
+    grade: tuple[Letter, ...] | None
+    new_only: bool
+    prefix: str = Field(pattern=r"^[A-Za-z0-9_.+ -]{0,30}$")
+    columns: tuple[str, ...] | None
+    overwrite: bool
+
+    @field_validator("grade", "columns", mode="before")
+    @classmethod
+    def _words(cls, given: Any, field: ValidationInfo) -> list[str] | None:
+        words = [] if given is None else split_words(given)
+        return [word.upper() if field.field_name == "grade" else word for word in words] or None
+
 
 def export_pieces(
-    run: Location,
-    out: Location | None,
-    fpr: Rates | None,
-    all: bool,
-    cutouts: Location | None,
-    overwrite: bool,
-    take: Callable[[pa.Table], object],
+    run: Location, fpr: Rates | None, asked: ExportSettings, take: Callable[[pa.Table], object]
 ) -> dict[str, Any]:
     """`export` for a table of any length: `take` gets its pieces. Returns its provenance."""
     rates = RankSettings.checked(fpr=fpr).fpr
-    if rates and all:
+    if rates and asked.all:
         raise InputError("--fpr and --all choose different rows. Give one of them.")
     run = RunFolder.open(run)
-    if out is not None:
-        check_extension(out, regions=True)
-        folder, name = folder_and_name(out)
-        table_file = _outputs(run, folder, [name], overwrite)
-    verdicts = Verdicts.read(run)
-    selections = _selections(run, rates, verdicts, everything=all)
+    files, verdicts = _files(run, asked), Verdicts.read(run)
+    selections = _selections(run, rates, verdicts, everything=asked.all)
     first = next(selections)
-    verdicts = verdicts.with_systems(first.pieces)
-    if cutouts is not None:
+    verdicts, meta = verdicts.with_systems(first.pieces), provenance(run, first)
+    rows, left = chosen_rows(first, selections, verdicts, asked.grade, new_only=asked.new_only)
+    meta |= cuts_provenance(run, left)
+    if asked.mosaic is not None:
+        from lensfinder.reports.mosaic import check_count, write_mosaic
+
+        check_count([first.ranking.scored, *left.values()][-1])
+        rows = [shown := pa.concat_tables(rows)]
+    if asked.cutouts is not None:
         from lensfinder.reports.cutouts import cutout_names, write_cutouts
 
-        names = cutout_names(run.scored(["id"]) if all else [first.rows])
-        pictures = _outputs(run, cutouts, names, overwrite)
+        names = cutout_names(rows if isinstance(rows, list) else run.scored(["id"]))
+        pictures = _outputs(run, asked.cutouts, names, asked.overwrite)
+    sky = footprint(run) if "footprint" in files else None
 
-    def piece(selection: Selection) -> pa.Table:
-        take(table := catalog(run, selection.rows, verdicts))
-        if cutouts is not None:
-            write_cutouts(run, selection.rows, table, pictures)
-        return table
+    def piece(rows: pa.Table) -> pa.Table:
+        table = catalog(run, rows, verdicts, asked.prefix)
+        chosen = _with_columns(table, asked.columns)
+        if asked.cutouts is not None:
+            write_cutouts(run, rows, table, pictures)
+        take(chosen)
+        printed = "out" in files and files["out"][1].lower().endswith(".tex") and not asked.columns
+        return printed_columns(table) if printed else chosen
 
-    meta, pieces = provenance(run, first), map(piece, itertools.chain([first], selections))
-    if out is None:
-        deque(pieces, maxlen=0)
+    if "out" in files:
+        write_table(*files["out"], map(piece, rows), meta)
     else:
-        write_table(table_file, name, pieces, meta)
+        deque(map(piece, rows), maxlen=0)
+    if "cuts" in files:
+        write_table(*files["cuts"], [cuts_table(run, left)], meta)
+    if "footprint" in files:
+        Outputs.write(*files["footprint"], moc_file(sky, meta))
+    if "mosaic" in files:
+        with Outputs.open(*files["mosaic"]) as file:
+            write_mosaic(file, run, shown, catalog(run, shown, verdicts, asked.prefix), meta)
     return meta
+
+
+def _files(run: RunFolder, asked: ExportSettings) -> dict[str, tuple[Outputs, str]]:
+    """By its option, the guard and the name of each file, checked before any is written."""
+    files: dict[str, tuple[Outputs, str]] = {}
+    for option in "out", "cuts", "mosaic", "footprint":
+        if (url := getattr(asked, option)) is None:
+            continue
+        folder, name = folder_and_name(url)
+        if option == "out" and name.lower().endswith(".pdf"):
+            raise InputError(f"--out is a table. For pictures, give --mosaic {redact(url)}.")
+        if option not in _EXTENSIONS:
+            if check_extension(url, regions=option == "out") == ".reg" and asked.columns:
+                raise InputError("DS9 regions have no columns to choose. Leave out --columns.")
+        elif not name.lower().endswith(_EXTENSIONS[option]):
+            raise InputError(f"End --{option} with {' or '.join(_EXTENSIONS[option])}.")
+        outputs = _outputs(run, folder, [name], asked.overwrite)
+        if any((o.folder.url, n) == (outputs.folder.url, name) for o, n in files.values()):
+            raise InputError(f"{redact(url)} is named twice. Give each output a file of its own.")
+        files[option] = outputs, name
+    return files
+
+
+def _with_columns(table: pa.Table, wanted: tuple[str, ...] | None) -> pa.Table:
+    names = {name.lower(): name for name in table.column_names}
+    if absent := [name for name in wanted or () if name.lower() not in names]:
+        raise InputError(f"--columns: {absent[0]!r} is not among {', '.join(names.values())}.")
+    return table.select([*dict.fromkeys(names[name.lower()] for name in wanted or names)])
 
 
 def _outputs(run: RunFolder, folder: Location, names: Iterable[str], overwrite: bool) -> Outputs:

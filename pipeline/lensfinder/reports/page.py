@@ -16,15 +16,11 @@ from lensfinder.reports import plots
 from lensfinder.reports.overlays import overlay
 from lensfinder.reports.pictures import to_png
 from lensfinder.reports.skymap import sky_map
-from lensfinder.reports.views import read_views
+from lensfinder.reports.views import read_views, shown_part
 from lensfinder.selection.candidates import catalog
 from lensfinder.storage.rankings import FROM_SCORES
 from lensfinder.storage.run_folder import RunFolder
 from lensfinder.storage.verdicts import Verdicts
-from lensfinder_core import STAMP_PX
-
-SHOWN_PX = 61
-"""The gallery shows the middle of each stamp, unless the Einstein ring needs more."""
 
 
 def render(
@@ -68,11 +64,9 @@ def _cards(run: RunFolder, rows: pa.Table, verdicts: Verdicts) -> Iterator[dict[
     scale_arcsec = run.record.model.manifest.pixel_scale_arcsec
     listed = catalog(run, rows, verdicts).to_pylist()
     for row, view in zip(listed, read_views(run, rows), strict=True):
-        ring_px = 2 * row["theta_e_arcsec"] / scale_arcsec
-        shown_px = STAMP_PX if ring_px > 0.8 * SHOWN_PX else SHOWN_PX
-        middle = slice((STAMP_PX - shown_px) // 2, (STAMP_PX + shown_px) // 2)
+        middle = shown_part(row["theta_e_arcsec"], scale_arcsec)
         pictures = (view.picture(subtract=subtract)[middle, middle] for subtract in (False, True))
-        width_arcsec = shown_px * scale_arcsec
+        width_arcsec = (middle.stop - middle.start) * scale_arcsec
         stated = {k: v for k, v in row.items() if not (isinstance(v, float) and math.isnan(v))}
         yield stated | {
             "pictures": [to_png(each) for each in pictures],

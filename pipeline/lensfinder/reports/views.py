@@ -19,6 +19,7 @@ from lensfinder.surveys.images.blocks import Block, read_block
 from lensfinder.surveys.images.cutting import cut_stamps
 from lensfinder.surveys.layout import TileLayout
 from lensfinder.surveys.measuring import SurveyStamps, measure_noise
+from lensfinder_core import STAMP_PX
 
 Unscored = Literal["all", "for colour", "none"]
 COLOUR = "colour"
@@ -27,6 +28,7 @@ COLOURED_NM = (400, 2500)
 FLAT_FROM_NM = 1000
 # So that a shallow band does not fill the picture with its noise.
 MOST_GAIN = 2.5
+SHOWN_PX = 61
 _TYPICAL_NM = 650
 
 
@@ -75,6 +77,12 @@ class View:
             return [*scored[:2], scored[:4][-1]]
         others = [band for band in usable if not band.scored][len(scored) - 3 :]
         return sorted(scored + others, key=lambda band: band.wavelength_nm)
+
+
+def shown_part(theta_e_arcsec: float, pixel_scale_arcsec: float) -> slice:
+    """A gallery shows the middle of each stamp, unless the Einstein ring needs more."""
+    shown_px = STAMP_PX if 2 * theta_e_arcsec / pixel_scale_arcsec > 0.8 * SHOWN_PX else SHOWN_PX
+    return slice((STAMP_PX - shown_px) // 2, (STAMP_PX + shown_px) // 2)
 
 
 def read_views(run: RunFolder, rows: pa.Table, unscored: Unscored = "for colour") -> list[View]:

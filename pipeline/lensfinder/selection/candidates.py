@@ -14,6 +14,7 @@ from lensfinder.selection.radii import fill_radii
 from lensfinder.selection.ranking import Selector
 from lensfinder.storage.catalogs import (
     CATALOG_COLUMNS,
+    PREFIX,
     iau_names,
     to_astropy,
     to_csv,
@@ -37,11 +38,12 @@ from lensfinder.storage.run_outputs import run_outputs
 from lensfinder.storage.verdicts import Verdicts
 
 
-def catalog(run: RunFolder, rows: pa.Table, verdicts: Verdicts) -> pa.Table:
+def catalog(run: RunFolder, rows: pa.Table, verdicts: Verdicts, prefix: str = PREFIX) -> pa.Table:
     """The public columns of ranked `rows`. Missing is NaN or empty text."""
     weights = pa.repeat(run.record.model.fingerprint, len(rows))
     rows = verdicts.added_to(rows).append_column("model_fingerprint", weights)
-    rows = rows.append_column("name", iau_names(rows["ra"].to_numpy(), rows["dec"].to_numpy()))
+    names = iau_names(rows["ra"].to_numpy(), rows["dec"].to_numpy(), prefix)
+    rows = rows.append_column("name", names)
     rows = rows.select([name for name in CATALOG_COLUMNS if name in rows.column_names])
     return without_nulls(with_kept_columns(run, rows))
 

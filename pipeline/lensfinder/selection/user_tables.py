@@ -81,6 +81,10 @@ def locate(run: RunFolder, table: pa.Table, match_arcsec: float = MATCH_ARCSEC) 
 def _named(run: RunFolder, keys: pa.ChunkedArray) -> pa.Table:
     # The apostrophe is what keeps an exported id from being run as a formula.
     spellings = [keys, pc.replace_substring_regex(keys, "^'", "")]
+    # A name may have been exported with the survey's own prefix.
+    spellings.append(
+        pc.replace_substring_regex(keys, r"^.*J(\d{6}\.\d\d[-+])", rf"{NAME_PREFIX}\1")
+    )
     wanted = sorted({key for each in spellings for key in each.drop_null().to_pylist()})
     by_name = any(key.startswith(NAME_PREFIX) for key in wanted)
     found, labels = [MATCH.empty_table()], [pa.array([], pa.string())]

@@ -1,5 +1,6 @@
 """The columns of a catalog, with their units, as Arrow, astropy and CSV."""
 
+import re
 from functools import partial
 from typing import Any
 
@@ -11,7 +12,8 @@ from astropy.table import Column, MaskedColumn, Table
 
 from lensfinder.io.astropy_tables import description_of, unit_of
 
-NAME_PREFIX = "LF J"
+PREFIX = "LF"
+NAME_PREFIX = f"{PREFIX} J"
 CATALOG_COLUMNS: dict[str, tuple[str | None, str]] = {
     "id": (None, "Identifier, from the input catalog or from the position"),
     "ra": ("deg", "Right ascension (ICRS)"),
@@ -43,6 +45,11 @@ _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 _NUMBER = r"^[+-]?\d+(\.\d+)?$"
 
 
+def printable(text: str) -> str:
+    """`text` in the printable ASCII that FITS allows, with escapes for the rest."""
+    return re.sub(r"[^ -~]", lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
 def without_nulls(table: pa.Table) -> pa.Table:
     columns = []
     for column in table.columns:
@@ -64,7 +71,7 @@ def own_columns(table: pa.Table) -> list[str]:
     return [name for name in table.column_names if name not in CATALOG_COLUMNS]
 
 
-def iau_names(ra: Any, dec: Any) -> pa.Array:
+def iau_names(ra: Any, dec: Any, prefix: str = PREFIX) -> pa.Array:
     """`LF JHHMMSS.ss+DDMMSS.s`, truncated and not rounded, as the IAU asks; null without a WCS."""
     unplaced = np.isnan(ra + dec)
 
@@ -78,7 +85,7 @@ def iau_names(ra: Any, dec: Any) -> pa.Array:
 
     sign = pc.if_else(pa.array(dec < 0), "-", "+")
     parts = [*sexagesimal(ra % 360 * 240, 2), sign, *sexagesimal(np.abs(dec) * 3600, 1)]
-    return pc.binary_join_element_wise(NAME_PREFIX, *parts, "")
+    return pc.binary_join_element_wise(f"{prefix} J".lstrip(), *parts, "")
 
 
 def to_astropy(table: pa.Table, meta: dict[str, Any] | None = None) -> Table:

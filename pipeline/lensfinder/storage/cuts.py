@@ -51,9 +51,9 @@ def cuts_table(run: RunFolder, later: dict[str, int] | None = None) -> pa.Table:
     return pa.table(list(map(list, zip(*rows, strict=True))), schema=CUTS)
 
 
-def cuts_provenance(run: RunFolder) -> dict[str, Any]:
+def cuts_provenance(run: RunFolder, later: dict[str, int] | None = None) -> dict[str, Any]:
     """Under keys short enough for a FITS header."""
-    settings, (first, *cuts) = run.record.settings, cuts_table(run).to_pylist()
+    settings, (first, *cuts) = run.record.settings, cuts_table(run, later).to_pylist()
     given = {key: _names(settings.get(key, [])) for key in ("mask", "within")}
     given |= {"where": settings.get("reading", {}).get("where")}
     meta = {key.upper(): value for key, value in given.items() if value}

@@ -18,18 +18,21 @@ from pyarrow import feather
 from lensfinder.errors import InputError, redact
 from lensfinder.io.files import Location
 from lensfinder.io.outputs import Outputs
-from lensfinder.storage.catalogs import about, own_columns, to_astropy, to_csv, without_nulls
+from lensfinder.storage.catalogs import (
+    about,
+    own_columns,
+    printable,
+    to_astropy,
+    to_csv,
+    without_nulls,
+)
+from lensfinder.storage.journal_tables import to_latex, to_mrt
 
 Meta = dict[str, Any]
 Writer = Callable[[BinaryIO, Iterable[pa.Table], Meta], object]
 REGION_ARCSEC = 3.0
 REGION_PX = 15
 UCDS = {"id": "meta.id;meta.main", "ra": "pos.eq.ra;meta.main", "dec": "pos.eq.dec;meta.main"}
-
-
-def printable(text: str) -> str:
-    """`text` in the printable ASCII that FITS allows, with escapes for the rest."""
-    return re.sub(r"[^ -~]", lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
 def _text_mapped(table: pa.Table, change: Callable[[str], str]) -> pa.Table:
@@ -144,6 +147,8 @@ WRITERS: dict[str, Writer] = {
     **dict.fromkeys([".fits", ".fit"], _whole(_fits)),
     **dict.fromkeys([".vot", ".votable", ".xml"], _whole(_votable)),
     **dict.fromkeys([".parquet", ".pq"], _parquet),
+    ".tex": _whole(to_latex),
+    ".mrt": _whole(to_mrt),
     ".reg": _whole(_regions),
 }
 

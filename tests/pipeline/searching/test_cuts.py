@@ -9,6 +9,8 @@ import pytest
 from astropy.coordinates import SkyCoord
 from astropy.io import fits
 from astropy.table import MaskedColumn, Table
+from astropy.wcs import WCS
+from mocpy import MOC
 
 import lensfinder
 from lensfinder.errors import InputError
@@ -166,3 +168,18 @@ def test_of_euclids_tile_catalogs_only_those_with_positions_are_read(survey, tmp
     assert set(scores_by_id(survey.search(tmp_path / "run", catalog=tmp_path))) == {
         *rows["OBJECT_ID"]
     }
+
+
+def test_the_footprint_is_the_sky_with_data_less_the_mask(survey, tmp_path):
+    write_tiles(tmp_path / "tiles")
+    with fits.open(tmp_path / "tiles/tile0_r.fits", "update") as hdus:
+        hdus[0].data[:250, :200] = np.nan
+        blank, good = WCS(hdus[0].header).pixel_to_world([100, 100], [100, 400])
+    options = {"model": survey.folder / "model", "mask": survey.folder / "star.reg", "top": 1}
+    run = lensfinder.search(tmp_path / "tiles", tmp_path / "run", block_px=400, **options)
+    lensfinder.export(run, footprint=tmp_path / "sky.fits")
+    moc = MOC.load(tmp_path / "sky.fits")
+    expected = SKY_ARCSEC2 - np.pi * 30**2 - 50 * 40
+    assert moc.sky_fraction * 41253 * 3600**2 == pytest.approx(expected, rel=0.01)
+    assert list(moc.contains_skycoords(SkyCoord([CENTRE, blank, good]))) == [False, False, True]
+    assert fits.getval(tmp_path / "sky.fits", "MASK", 1) == "star.reg"
