@@ -15,7 +15,19 @@ from lensfinder.cli import build_app
 MARKER = re.compile(r"<!-- generated: (\w+) -->")
 INDEX_ROW = re.compile(r"^\| \[(.+?)\]\((.+?)\.md\)", re.MULTILINE)
 # Run's other methods serve the pipeline, and may change.
-METHODS = {"Run": ["open", "candidates", "status", "failures", "objects", "scored", "stamps"]}
+METHODS = {
+    "Run": [
+        "open",
+        "candidates",
+        "summary",
+        "status",
+        "failures",
+        "objects",
+        "scored",
+        "stamps",
+        "show",
+    ]
+}
 DEEPER_NAMES = ["flags.Flag", "storage.labelled.write_labelled"]
 
 

@@ -9,10 +9,15 @@ if TYPE_CHECKING:
     from pydantic import ValidationError
 
 _URL_START = re.compile(r"[A-Za-z][A-Za-z0-9+.-]{0,30}://")
+IN_MEMORY = "lensfinder-in-memory-"
+"""Starts the name of the folder in which tables and arrays from memory lie during a call."""
+_FROM_MEMORY = re.compile(rf"^.*/{IN_MEMORY}\w+/(\w+?)_?\.\w+$")
 
 
 def redact(url: str | os.PathLike[str]) -> str:
     """A path or URL without its user, its password and a web server's signed query."""
+    if found := _FROM_MEMORY.match(os.fspath(url)):
+        return f"<{found[1]}>"
     # fsspec chains URLs, as in zip://tile.fits::https://host/tiles.zip.
     links = re.split(rf"::(?={_URL_START.pattern})", os.fspath(url))
     return redact_text("::".join(_public(u) if _URL_START.match(u) else u for u in links))

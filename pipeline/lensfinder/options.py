@@ -10,13 +10,16 @@ from typing import TYPE_CHECKING, Annotated, Literal, TypedDict
 if TYPE_CHECKING:
     from distributed import Client
 
+InMemory = Literal["table", "remembered table", "array"]
+
 
 class Option:
     """Makes a parameter `Annotated` with it an option of the command line and of the flow.
 
     `metavar` stands for its value in `--help`, and `panel` is its heading there. On the command
     line it may be given again if `repeats`, and must be given if `required`. `bounds` are
-    pydantic's `ge`, `gt`, `le` and `lt`.
+    pydantic's `ge`, `gt`, `le` and `lt`. In Python, it takes what `in_memory` says in place of a
+    path; a run keeps a copy of a table that it remembers.
     """
 
     def __init__(
@@ -27,10 +30,12 @@ class Option:
         panel: str | None = None,
         repeats: bool = False,
         required: bool = False,
+        in_memory: InMemory | None = None,
         **bounds: float,
     ) -> None:
         self.help, self.metavar, self.panel = help, metavar, panel
         self.repeats, self.required, self.bounds = repeats, required, bounds
+        self.in_memory = in_memory
 
 
 class Argument(Option):
@@ -60,7 +65,12 @@ Inputs = Annotated[
 ]
 CatalogOption = Annotated[
     Locations | None,
-    Option("Score these objects instead of detecting sources.", "TABLE", repeats=True),
+    Option(
+        "Score these objects instead of detecting sources.",
+        "TABLE",
+        repeats=True,
+        in_memory="table",
+    ),
 ]
 SurveyOption = Annotated[
     Location | None, Option("A preset or a survey.toml. Default: recognised.", "NAME|FILE")
@@ -99,11 +109,15 @@ NullOption = Annotated[
         "The non-lenses that rates refer to; FILE is a table or another run. "
         "Default: survey, or simulated for a field too small for any default rate.",
         "survey|simulated|FILE",
+        in_memory="remembered table",
     ),
 ]
 Top = Annotated[int | None, Option("List at most the best N candidates.", "N")]
 Known = Annotated[
-    Location | None, Option("Known lenses to mark and to leave out of the null.", "FILE")
+    Location | None,
+    Option(
+        "Known lenses to mark and to leave out of the null.", "FILE", in_memory="remembered table"
+    ),
 ]
 Clear = Annotated[
     Words | None,

@@ -19,11 +19,9 @@ DEMO_TOP = 10
 
 
 def _totals(totals: dict[str, Any]) -> None:
-    tiles = ", ".join(f"{count:,} {state}" for state, count in totals["tiles"].items() if count)
-    print(f"Tiles: {tiles}; {totals['area_deg2']:.4g} deg2 searched.")
-    print(f"Objects: {totals['objects']:,}, of which {totals['scored']:,} are scored.")
-    for reason, count in totals["dropped"].items():
-        print(f"  {count:,} dropped: {reason}")
+    from lensfinder.storage.run_folder import status_lines
+
+    print(*status_lines(totals), sep="\n")
 
 
 def demo(call: Call) -> None:

@@ -14,7 +14,7 @@ from lensfinder.io.files import Location
 from lensfinder.io.tables import read_positions, texts
 from lensfinder.selection.user_tables import locate
 from lensfinder.storage.campaigns import read_campaigns, read_drawn
-from lensfinder.storage.formats import printable
+from lensfinder.storage.catalogs import printable
 from lensfinder.storage.grades import (
     LONGEST_NAME,
     Grade,

@@ -3,11 +3,12 @@
 import io
 import re
 import warnings
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from astropy.table import Table
+from astropy.table import Row, Table
 from astropy.utils.exceptions import AstropyWarning
 
 from lensfinder.errors import InputError, redact
@@ -15,6 +16,8 @@ from lensfinder.io.streams import open_bytes
 
 # astropy parses a table whole, at ten times its size in memory.
 MAX_WHOLE_BYTES = 512 << 20
+FRAME = b"frame"
+"""The key under which an Arrow table holds what `frame_in` found."""
 
 
 def described(name: str, kind: pa.DataType, unit: object = "", text: str | None = "") -> pa.Field:
@@ -49,7 +52,9 @@ def read_whole(url: str, form: str) -> tuple[pa.Table, dict[str, str]]:
                 table = Table.read(io.BytesIO(data), format=form)
     except (ValueError, KeyError, TypeError, IndexError) as error:
         raise InputError(f"{redact(url)}: cannot be read as {form} ({error}).") from error
-    return from_astropy(table), frames
+    converted = as_arrow(table, url)
+    frame = converted.schema.metadata[FRAME].decode()
+    return converted, dict.fromkeys(converted.column_names, frame) | frames
 
 
 def _votable(data: bytes) -> tuple[Table, dict[str, str]]:
@@ -63,6 +68,33 @@ def _votable(data: bytes) -> tuple[Table, dict[str, str]]:
     systems = {each.ID: f"{each.system} {each.equinox or ''}" for each in document.iter_coosys()}
     frames = {field.name: systems[field.ref] for field in tables[0].fields if field.ref in systems}
     return tables[0].to_table(use_names_over_ids=True), frames
+
+
+def as_arrow(table: Any, name: str) -> pa.Table:
+    """A table of astropy, pandas or another Arrow library, or a `SkyCoord`, given as `name`."""
+    if hasattr(table, "icrs") and hasattr(table, "frame"):
+        table = Table({"position": table.reshape(-1)})
+    if isinstance(table, Table | Row):
+        table = Table(table, copy=False)
+        converted = from_astropy(table)
+        # A SkyCoord column has become ICRS, whatever the header says.
+        placed = any(hasattr(column, "icrs") for column in table.itercols())
+        return converted.replace_schema_metadata({FRAME: "" if placed else frame_in(table.meta)})
+    if not hasattr(table, "__arrow_c_stream__"):
+        raise InputError(
+            f"`{name}` is a {type(table).__name__}; expected a path, or an astropy or pandas table."
+        )
+    try:
+        # pandas stores no column for an index that counts up, as ids may.
+        named = any(getattr(getattr(table, "index", None), "names", ()))
+        table = table.reset_index(drop=table.index.name in table) if named else table
+        return pa.table(table).replace_schema_metadata()
+    except (ValueError, TypeError, pa.ArrowException) as error:
+        raise InputError(f"`{name}` cannot be read as a table ({error}).") from error
+
+
+def frame_in(header: Mapping[str, Any]) -> str:
+    return f"{header.get('RADESYS', header.get('RADECSYS', ''))} {header.get('EQUINOX', '')}"
 
 
 def from_astropy(table: Table) -> pa.Table:

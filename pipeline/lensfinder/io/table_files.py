@@ -14,7 +14,14 @@ from astropy.io import fits
 from astropy.table.meta import get_header_from_yaml
 
 from lensfinder.errors import InputError, redact
-from lensfinder.io.astropy_tables import description_of, read_whole, to_arrow, unit_of
+from lensfinder.io.astropy_tables import (
+    FRAME,
+    description_of,
+    frame_in,
+    read_whole,
+    to_arrow,
+    unit_of,
+)
 from lensfinder.io.columns import find_column
 from lensfinder.io.fits_headers import Hdu, read_hdus
 from lensfinder.io.streams import local_path, open_bytes, parsing
@@ -89,14 +96,18 @@ def open_table(url: str, expect: Iterable[str] = (), position: Sequence[str] = (
 def _parquet(url: str, schema: pa.Schema) -> TableFile:
     units = {field.name: unit_of(field) for field in schema}
     texts = {field.name: description_of(field) for field in schema}
+    frame = (schema.metadata or {}).get(FRAME, b"").decode()
     if header := (schema.metadata or {}).get(b"table_meta_yaml"):
         if any(map(_SKYCOORD_PART.fullmatch, schema.names)):
             return _whole(url, "parquet")
-        for column in get_header_from_yaml(header.decode().splitlines())["datatype"]:
+        stated = get_header_from_yaml(header.decode().splitlines())
+        frame = frame_in(stated.get("meta", {}))
+        for column in stated["datatype"]:
             units[column["name"]] = column.get("unit", "")
             texts[column["name"]] = column.get("description", "")
     batches = partial(_parquet_batches, url, schema.names)
-    return TableFile(url, schema.names, batches, units, descriptions=texts)
+    frames = dict.fromkeys(schema.names, frame)
+    return TableFile(url, schema.names, batches, units, descriptions=texts, frames=frames)
 
 
 def _parquet_batches(url: str, names: list[str], wanted: list[int]) -> Iterator[list[pa.Array]]:
@@ -129,14 +140,13 @@ def _fits(url: str) -> TableFile:
     if len(tables) == 1 and any(map(_SKYCOORD_PART.fullmatch, names)):
         return _whole(url, "fits")
     alike = [hdu for hdu in tables if _fits_columns(hdu.header) == units]
-    frame = f"{header.get('RADESYS', header.get('RADECSYS', ''))} {header.get('EQUINOX', '')}"
     return TableFile(
         url,
         names,
         partial(_fits_batches, url, alike),
         dict(units),
         descriptions={name: str(header.get(f"TCOMM{n}", "")) for n, name in enumerate(names, 1)},
-        frames=dict.fromkeys(names, frame),
+        frames=dict.fromkeys(names, frame_in(header)),
     )
 
 

@@ -4,6 +4,7 @@ import functools
 import inspect
 from annotationlib import Format
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from types import NoneType, UnionType
 from typing import Any, Literal, NamedTuple, get_args, get_origin
 
@@ -64,11 +65,38 @@ def command[**Parameters, Result](
         model = _scalars(function)
         given = {name: call.arguments[name] for name in call.arguments.keys() & model.model_fields}
         call.arguments.update(model.checked(**given).model_dump(exclude_unset=True))
-        with storage_faults():
+        with storage_faults(), _files_for(function, call.arguments) as paths:
+            call.arguments.update(paths)
             return function(*call.args, **call.kwargs)
 
     checked.__dict__["__signature__"] = signature
     return checked
+
+
+def _files_for(
+    function: Callable[..., Any], arguments: dict[str, Any]
+) -> AbstractContextManager[dict[str, Any]]:
+    """Paths for the tables and arrays among `arguments`."""
+    kinds = {
+        name: each.option.in_memory
+        for name, each in options_of(function).items()
+        if each.option.in_memory and _is_in_memory(arguments.get(name))
+    }
+    if not kinds:
+        return nullcontext({})
+    from lensfinder.operations.in_memory import as_files
+
+    return as_files(arguments, kinds)
+
+
+def _is_in_memory(value: object) -> bool:
+    if isinstance(value, list | tuple):
+        return any(map(_is_in_memory, value))
+    # A column of names is a list of paths.
+    names = getattr(getattr(value, "dtype", None), "kind", "") in ("U", "O", "T")
+    return not names and any(
+        hasattr(value, a) for a in ("__array__", "__arrow_c_stream__", "frame")
+    )
 
 
 @functools.cache

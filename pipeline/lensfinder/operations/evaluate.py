@@ -32,6 +32,7 @@ def evaluate(
             "Columns file or id, and is_lens, theta_e_arcsec or both. Default: the set's own "
             "labels, or labels.csv or classifications.csv in the folder.",
             "TABLE",
+            in_memory="table",
         ),
     ] = None,
     model: ModelOption = None,

@@ -27,7 +27,7 @@ def grade(
         str | None, Option("Who is grading. Default: your login name.", "NAME")
     ] = None,
     import_: Annotated[
-        Location | None, Option("Add the grades in a table and stop.", "TABLE")
+        Location | None, Option("Add the grades in a table and stop.", "TABLE", in_memory="table")
     ] = None,
     sample: Annotated[
         int | None,

@@ -22,7 +22,8 @@ if TYPE_CHECKING:
 @command
 def score(
     files: Annotated[
-        Locations, Argument("FITS, npy, HDF5 or Zarr cutouts.", "FILE...", repeats=True)
+        Locations,
+        Argument("FITS, npy, HDF5 or Zarr cutouts.", "FILE...", repeats=True, in_memory="array"),
     ],
     out: Annotated[
         Location | None, Option("CSV, ECSV, FITS, VOTable or Parquet.", "TABLE", required=True)
@@ -37,7 +38,8 @@ def score(
     """Score ready-made cutouts, and measure their Einstein radii.
 
     Returns a row for each object, and writes them to `out` if that is given. Without `model`, each
-    cutout gets the shipped model that suits it, named in the column `model`.
+    cutout gets the shipped model that suits it, named in the column `model`. `files` may also be
+    an array, shaped like that of an npy file; give its `bands` and `pixel_scale`.
     """
     from importlib.metadata import version
 

@@ -37,7 +37,9 @@ def train(
     labels: Annotated[
         Location | None,
         Option(
-            "Columns file or id, and is_lens. Default: labels.csv or classifications.csv.", "TABLE"
+            "Columns file or id, and is_lens. Default: labels.csv or classifications.csv.",
+            "TABLE",
+            in_memory="table",
         ),
     ] = None,
     radii: Annotated[

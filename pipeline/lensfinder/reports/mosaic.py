@@ -61,13 +61,13 @@ def write_mosaic(
     with rc_context({"pdf.fonttype": 42}), PdfPages(file, metadata=about) as pdf:
         for start in range(0, len(rows), PER_PAGE):
             page = slice(start, start + PER_PAGE)
-            pdf.savefig(draw_mosaic(run, rows[page], catalog[page].to_pylist()))  # type: ignore[no-untyped-call]
+            pdf.savefig(draw_mosaic(run, rows[page], catalog[page].to_pylist()))
 
 
 def _panel(axes: Axes, view: View, row: dict[str, Any], scale_arcsec: float) -> None:
     def write(x: float, y: float, text: str, **style: Any) -> None:
-        style = {"size": _LABEL_PT, "ha": "center", "va": "center", "parse_math": False} | style
-        axes.text(x, y, text, usetex=False, **style)
+        usual: dict[str, Any] = {"size": _LABEL_PT, "ha": "center", "parse_math": False}
+        axes.text(x, y, text, va="center", usetex=False, **usual | style)
 
     shown = shown_part(row["theta_e_arcsec"], scale_arcsec)
     picture = view.picture()[shown, shown]

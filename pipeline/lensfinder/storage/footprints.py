@@ -31,7 +31,7 @@ def footprint(run: RunFolder) -> Any:
         if not tile.record.layout:
             mocs.append(polygons_moc([tile.record.corners] * (tile.state == "done"), depth))
             continue
-        layout, boxes = TileLayout.model_validate(tile.record.layout), []
+        layout, boxes = TileLayout.model_validate(tile.record.layout), list[Any]()
         areas, grid = layout.areas, layout.tile.image(layout.choice.reference).grid
         for unit in tile.units:
             if unit.receipt and unit.scored:

@@ -16,7 +16,7 @@ from zarr.codecs import Crc32cCodec
 from lensfinder.errors import InputError
 from lensfinder.io.arrays import zarr_store
 from lensfinder.io.files import Folder, Location, fingerprint
-from lensfinder.storage.stamp_store import CHUNK_STAMPS
+from lensfinder.storage.stamp_store import CHUNK_STAMPS, dimensions
 from lensfinder_core import STAMP_PX
 
 if TYPE_CHECKING:
@@ -63,7 +63,9 @@ def write_labelled(
     truth = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     for name, column in truth.items():
         portable = column.astype(np.dtypes.StringDType()) if column.dtype.kind == "U" else column
-        group.create_array(name, data=portable, chunks=column.shape)
+        group.create_array(
+            name, data=portable, chunks=column.shape, dimension_names=dimensions(name, column)
+        )
     # Last, so that a set whose writing was interrupted is not read as whole.
     group.attrs.update({"bands": list(bands), "pixel_scale_arcsec": pixel_scale_arcsec})
     return truth

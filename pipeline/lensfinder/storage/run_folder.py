@@ -187,6 +187,16 @@ class RunFolder:
         }
 
 
+def status_lines(totals: dict[str, Any]) -> list[str]:
+    """`RunFolder.status` in words."""
+    tiles = ", ".join(f"{count:,} {state}" for state, count in totals["tiles"].items() if count)
+    return [
+        f"Tiles: {tiles}; {totals['area_deg2']:.4g} deg2 searched.",
+        f"Objects: {totals['objects']:,}, of which {totals['scored']:,} are scored.",
+        *(f"  {count:,} dropped: {reason}" for reason, count in totals["dropped"].items()),
+    ]
+
+
 class _Totals:
     def __init__(self, units: list[UnitState]) -> None:
         self.cut = self.scored = 0

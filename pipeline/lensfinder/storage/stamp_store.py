@@ -105,7 +105,12 @@ class StampWriter:
         }
         for name, data in columns.items():
             self._folder.write(f"{name}/{file_name(0, data.ndim)}", pack_chunk(data))
-        arrays = {n: array_metadata(data.shape, data.dtype.name) for n, data in columns.items()}
+        arrays = {
+            name: array_metadata(
+                data.shape, data.dtype.name, dimension_names=dimensions(name, data)
+            )
+            for name, data in columns.items()
+        }
         # NaN is never stored, so a lost file cannot be read as blank sky.
         arrays["pixels"] = self._images("float32", "NaN")
         arrays["valid"] = self._images("bool", True, ZSTD)
@@ -162,6 +167,12 @@ class StampReader:
             yield
         except (ValueError, KeyError, TypeError, FileNotFoundError) as error:
             raise DamagedRunError(f"{self._folder} is damaged: {error}") from error
+
+
+def dimensions(name: str, column: NDArray[Any]) -> tuple[str, ...]:
+    """The names of the axes of an array beside the pixels, without which xarray refuses a group."""
+    others = ["band"] if name == "noise" else [f"{name}_{n}" for n in range(1, column.ndim)]
+    return "object", *others[: column.ndim - 1]
 
 
 def shards(rows: NDArray[np.int64]) -> Iterator[NDArray[np.int64]]:
