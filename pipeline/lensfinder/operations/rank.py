@@ -4,7 +4,17 @@ from itertools import chain
 from typing import TYPE_CHECKING, Annotated
 
 from lensfinder.operations.declaration import command
-from lensfinder.options import Clear, Fpr, Known, NullOption, Option, Overwrite, RunArgument, Top
+from lensfinder.options import (
+    Clear,
+    Fpr,
+    Known,
+    Location,
+    NullOption,
+    Option,
+    Overwrite,
+    RunArgument,
+    Top,
+)
 
 if TYPE_CHECKING:
     from astropy.table import Table
@@ -21,6 +31,15 @@ def rank(
         float | None, Option("List as many candidates as leave this fraction of them lenses.")
     ] = None,
     known: Known = None,
+    with_: Annotated[
+        Location | None,
+        Option(
+            "Another classifier's scores, to join and compare.",
+            "TABLE",
+            in_memory="remembered table",
+        ),
+    ] = None,
+    with_column: Annotated[str | None, Option("Their column, if it is not score.", "NAME")] = None,
     match_arcsec: Annotated[
         float | None, Option("How near a listed position an object must lie. Default: 2.")
     ] = None,
@@ -46,7 +65,7 @@ def rank(
     run = RunFolder.open(run)
     with locked(run.folder):
         settings = recall(run.folder, given)
-        inputs = chain([settings.known, settings.null], run_inputs(run))
+        inputs = chain([settings.known, settings.null, settings.with_], run_inputs(run))
         run_outputs(run.folder, overwrite).check(RESULT_FILES, inputs)
         GradeLog(run).migrate()
         if bundle := run.find_bundle():

@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import Any
 
+from lensfinder.reports.comparison import comparison
 from lensfinder.reports.completeness import binned_completeness, recovery
 from lensfinder.reports.diagnostics import clumps, unlike_training
 from lensfinder.reports.graders import grader_rows
@@ -57,6 +58,7 @@ def report_numbers(
         "known": [lens.model_dump() for lens in ranking.known],
         "completeness": binned_completeness(injections, ranking.thresholds) if injections else [],
         "injections_lost": dict(lost.most_common()),
+        "comparison": comparison(run, selection, verdicts),
         "roc": _roc(ranking, lenses),
         "distributions": ranking.distributions.model_dump(),
     }

@@ -13,6 +13,7 @@ import pyarrow as pa
 from lensfinder.errors import LensfinderError, redact_text
 from lensfinder.flags import MEANINGS
 from lensfinder.reports import plots
+from lensfinder.reports.comparison import ranks_plot
 from lensfinder.reports.overlays import overlay
 from lensfinder.reports.pictures import to_png
 from lensfinder.reports.skymap import sky_map
@@ -27,10 +28,12 @@ def render(
     run: RunFolder, figures: dict[str, Any], candidates: pa.Table, verdicts: Verdicts
 ) -> str:
     thresholds, roc, bins = figures["thresholds"], figures["roc"], figures["completeness"]
+    other = figures["comparison"]
     images = {
         "roc": roc and plots.roc_plot(roc, thresholds),
         "scores": plots.scores_plot(figures["distributions"], figures["null"], thresholds),
         "completeness": plots.completeness_panels(bins),
+        "comparison": other and other["ranks"] and ranks_plot(other),
         "sky": sky_map(list(run.tiles()), candidates, figures["clumps"]),
     }
     cards, no_gallery = [], None

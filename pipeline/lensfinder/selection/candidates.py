@@ -10,6 +10,7 @@ from astropy.table import Table
 from lensfinder.errors import redact
 from lensfinder.execution.runners import Runner
 from lensfinder.io.files import checksum, to_parquet
+from lensfinder.selection.other_scores import join_scores, with_other_scores
 from lensfinder.selection.radii import fill_radii
 from lensfinder.selection.ranking import Selector
 from lensfinder.storage.catalogs import (
@@ -41,7 +42,9 @@ from lensfinder.storage.verdicts import Verdicts
 def catalog(run: RunFolder, rows: pa.Table, verdicts: Verdicts, prefix: str = PREFIX) -> pa.Table:
     """The public columns of ranked `rows`. Missing is NaN or empty text."""
     weights = pa.repeat(run.record.model.fingerprint, len(rows))
-    rows = verdicts.added_to(rows).append_column("model_fingerprint", weights)
+    rows = with_other_scores(run, verdicts.added_to(rows)).append_column(
+        "model_fingerprint", weights
+    )
     names = iau_names(rows["ra"].to_numpy(), rows["dec"].to_numpy(), prefix)
     rows = rows.append_column("name", names)
     rows = rows.select([name for name in CATALOG_COLUMNS if name in rows.column_names])
@@ -107,5 +110,6 @@ def rank_run(
     """Write `candidates.csv` and `thresholds.json`. The caller holds the lock."""
     verdicts = Verdicts.read(run)
     selection = Selector(run, settings, verdicts).select()
+    join_scores(run, settings)
     rows = fill_radii(run, selection.rows, runner)
     return write_selection(run, replace(selection, rows=rows), verdicts, overwrite=overwrite)

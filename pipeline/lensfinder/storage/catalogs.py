@@ -38,6 +38,7 @@ CATALOG_COLUMNS: dict[str, tuple[str | None, str]] = {
     "grades": (None, "Each grader's grade"),
     "notes": (None, "Each grader's tags and comment"),
     "p_lens": (None, "Chance that it is a lens, calibrated on the grades"),
+    "other_score": (None, "Score of the other classifier, from rank --with"),
     "model_fingerprint": (None, "Identifies the weights that gave the score"),
     "merged_into": (None, "Id of the candidate that this detection is a piece of"),
 }

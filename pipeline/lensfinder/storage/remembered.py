@@ -40,11 +40,11 @@ class Remembered(Options):
     @field_validator("clear")
     @classmethod
     def _own_names(cls, given: tuple[str, ...]) -> tuple[str, ...]:
-        names = tuple(name.strip("-").replace("-", "_").lower() for name in given)
-        allowed = [name for name in cls.model_fields if name != "clear"]
+        names = tuple(name.strip("-").replace("-", "_").lower().rstrip("_") for name in given)
+        allowed = {name.rstrip("_"): name for name in cls.model_fields if name != "clear"}
         if not {*names} <= {*allowed, "all"}:
             raise ValueError(f"expected all, or some of {', '.join(allowed)}")
-        return names
+        return tuple(allowed.get(name, name) for name in names)
 
     def replaces(self) -> set[str]:
         """The earlier options that these put an end to."""
@@ -58,7 +58,7 @@ class Remembered(Options):
         words = []
         for name, value in self.model_dump(exclude_defaults=True).items():
             text = ",".join(map(str, value)) if isinstance(value, tuple) else redact(str(value))
-            words += [f"--{name.replace('_', '-')}", text]
+            words += [f"--{name.rstrip('_').replace('_', '-')}", text]
         return shlex.join(words)
 
 
@@ -70,6 +70,8 @@ class RankSettings(Remembered):
     top: int | None = Field(default=None, ge=1)
     purity: float | None = Field(default=None, gt=0, le=1)
     known: str | None = None
+    with_: str | None = None
+    with_column: str | None = None
     match_arcsec: float = Field(default=MATCH_ARCSEC, gt=0, le=60)
 
     @field_validator("fpr", mode="before")
@@ -77,7 +79,7 @@ class RankSettings(Remembered):
     def _rates(cls, rates: Any) -> Any:
         return split_words(rates) or None
 
-    @field_validator("null", "known", mode="before")
+    @field_validator("null", "known", "with_", mode="before")
     @classmethod
     def _path(cls, location: Any) -> Any:
         location = getattr(getattr(location, "folder", None), "url", location)
@@ -86,11 +88,13 @@ class RankSettings(Remembered):
     def replaces(self) -> set[str]:
         """Rates, a budget and a purity all say where the list ends, so each replaces the others."""
         ends = {"fpr", "top", "purity"} if self.fpr or self.top or self.purity else set()
-        return super().replaces() | ends
+        column = {"with_column"} if "with_" in super().replaces() else set()
+        return super().replaces() | ends | column
 
     def stored(self) -> Self:
         """Files by a path that holds from any folder, and with no credentials."""
-        files = {"known": self.known} | ({} if self.null in NAMED_NULLS else {"null": self.null})
+        files = {"known": self.known, "with_": self.with_}
+        files |= {} if self.null in NAMED_NULLS else {"null": self.null}
         return self.model_copy(update={k: redact(absolute(url)) for k, url in files.items() if url})
 
 

@@ -47,7 +47,7 @@ def run_inputs(run: RunFolder) -> Iterator[str | None]:
     for key in "mask", "within":
         yield from run.record.settings.get(key, ())
     if ranking := stored_ranking(run):
-        yield from (ranking.settings.known, ranking.settings.null)
+        yield from (ranking.settings.known, ranking.settings.null, ranking.settings.with_)
 
 
 def _record_unguarded_results(run: RunFolder, outputs: Outputs) -> None:
