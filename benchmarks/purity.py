@@ -1,24 +1,28 @@
 """Are the stated numbers of lenses right?
 
-LENSFINDER_REAL_DATA=FOLDER python -m benchmarks.purity [--only scores,campaigns] [--folder DIR]
+LENSFINDER_REAL_DATA=FOLDER python -m benchmarks.purity [--only scores,learn] [--folder DIR]
 
 With --folder, a second call reuses the mock surveys, and scores them with the present model.
 """
 
 import argparse
 import os
+import shutil
 import tempfile
 from pathlib import Path
 
 import numpy as np
 
 import lensfinder
+from lensfinder.reports.truth import planted
+from lensfinder.selection.features import best_systems
 from lensfinder.simulation.truth import lenses_among, planted_lenses
 from lensfinder.storage.rankings import read_selection
 from tests.experiments.campaigns import coverage
 
 UNFAMILIAR = {"kind": "survey", "bands": "g,r,i", "population": "unfamiliar", "seed": 7}
 UNFAMILIAR |= {"psf_axis_ratio": 0.7, "noise_correlation": 1.0, "lens_fraction": 0.05, "tiles": 25}
+GRADED = 200
 CAMPAIGNS = {
     "1 to 6 graders, 20 planted": {},
     "1 grader, none planted": {"graders": 1, "planted": 0},
@@ -54,6 +58,31 @@ def scores(folder, options):
     show("An unfamiliar mock", *unfamiliar(folder, options))
 
 
+def learn(folder, options):
+    """The best 200 are graded by the truth. Which lenses do the next 200 places then hold?"""
+    run, lenses = unfamiliar(folder, options)
+    with tempfile.TemporaryDirectory() as scratch:
+        run = shutil.copytree(run, f"{scratch}/run")
+        before = lensfinder.rank(run, top=2 * GRADED)
+        sheet = before["ra", "dec"][:GRADED]
+        sheet["grade"] = np.where(planted(sheet, lenses) >= 0, "A", "N")
+        sheet.write(f"{scratch}/grades.csv")
+        lensfinder.grade(run, import_=f"{scratch}/grades.csv", grader="truth")
+        after = lensfinder.rank(run, top=2 * GRADED, learn=True)
+        opened = lensfinder.Run.open(run)
+        ranking = read_selection(opened).ranking
+        rows = before[:GRADED], before[GRADED:], after[after["grade"] == ""][:GRADED]
+        rows += (best_systems(opened, ranking), lensfinder.export(run, all=True))
+    seen, old, new, pooled, scored = ({*planted(each, lenses).tolist()} - {-1} for each in rows)
+    print(ranking.notes[-1])
+    print(
+        f"Of {len(scored)} scored lenses, {len(seen)} were graded. The next {GRADED} places hold "
+        f"{len(old - seen)} by score and {len(new - seen)} with --learn, which finds "
+        f"{len(new - old - seen)} of the {len(scored - old - seen)} that they would have missed; "
+        f"{len(pooled - old - seen)} of those are among the objects that it reorders."
+    )
+
+
 def campaigns(folder, options):
     print("| Campaign | Figure | Interval holds the truth | Estimate (interval) / truth |")
     for name, design in CAMPAIGNS.items():
@@ -66,7 +95,7 @@ def campaigns(folder, options):
 
 
 def main():
-    parts = {part.__name__: part for part in (scores, campaigns)}
+    parts = {part.__name__: part for part in (scores, learn, campaigns)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default=",".join(parts), help="%(default)s")
     parser.add_argument("--seeds", type=int, default=1)

@@ -91,6 +91,8 @@ class _Handler(BaseHTTPRequestHandler):
             return _json(session.progress(query.get("grader", "")))
         if url.path == "/candidate":
             return _json(session.candidate(int(query["index"]), query["grader"]))
+        if url.path == "/similar":
+            return _json(session.similar(query["id"], query["grader"]))
         if url.path == "/picture":
             key, subtract = query["id"], query["subtract"] == "1"
             view = {"band": query["band"], "stretch": query["stretch"]}

@@ -8,11 +8,15 @@ from datetime import UTC, datetime
 from itertools import islice
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from lensfinder.errors import InputError, LensfinderError, redact_text
-from lensfinder.grading.decks import Deck
+from lensfinder.grading.decks import Card, Deck, cards_of
 from lensfinder.reports.overlays import overlay
 from lensfinder.reports.pictures import STRETCHES, to_png
 from lensfinder.reports.views import View
+from lensfinder.selection.features import best_systems, features_of
 from lensfinder.storage.campaigns import Drawn
 from lensfinder.storage.crossmatch import Place
 from lensfinder.storage.grades import TAGS, Grade, GradeLog, record_grades, usual_spelling
@@ -20,6 +24,7 @@ from lensfinder.storage.rankings import read_selection
 from lensfinder.storage.run_folder import RunFolder
 from lensfinder.storage.verdicts import Match, Verdicts, match_grades
 from lensfinder_core import STAMP_PX
+from lensfinder_core.purity.learning import most_like
 
 ZOOMS = (1, 2)
 MOSAIC = 24
@@ -61,6 +66,7 @@ class Session:
         if self.deck.drawn:
             steps[f"lensfinder grade {folder} --sample 0"] = "shows the candidates, best first."
         else:
+            steps[f"lensfinder rank {folder} --learn"] = "also brings up objects like your lenses."
             steps[f"lensfinder grade {folder} --sample 200"] = "measures the lenses further down."
         fixed = {"total": self.deck.total, "blind": bool(self.deck.drawn), "steps": steps}
         return fixed | {"stretches": STRETCHES, "tags": TAGS}
@@ -119,6 +125,26 @@ class Session:
         return to_png(
             self._view(self._by_key[key]).picture(band, stretch=stretch, subtract=subtract)
         )
+
+    def similar(self, key: str, grader: str) -> list[dict[str, Any]]:
+        """The best objects that look most like a candidate, and that `grader` has yet to grade."""
+        if self.deck.drawn:
+            raise InputError("A campaign shows only its own sample.")
+        with self._lock:
+            cards, features = self._pool
+            if key not in (ids := [card.id for card in cards]):
+                raise InputError(f"Only the best {len(ids):,} objects can be compared.")
+            for card in (card for card in cards if card.id not in self._by_id):
+                self._by_id[card.id] = self._by_key[card.key] = len(self.deck.cards)
+                self.deck.cards.append(card)
+        done = {*self._own(grader).values(), self._by_id[key]}
+        alike = (self._by_id[ids[index]] for index in most_like(features, ids.index(key)))
+        return [self._reference(i) for i in islice((i for i in alike if i not in done), MOSAIC)]
+
+    @functools.cached_property
+    def _pool(self) -> tuple[list[Card], NDArray[np.float32]]:
+        rows = best_systems(self.run, ranking := self.deck.selection.ranking)
+        return cards_of(rows), features_of(self.run, ranking, rows)
 
     def _reference(self, index: int) -> dict[str, Any]:
         card = self.deck.card(index)

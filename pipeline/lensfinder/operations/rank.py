@@ -30,6 +30,9 @@ def rank(
     purity: Annotated[
         float | None, Option("List as many candidates as leave this fraction of them lenses.")
     ] = None,
+    learn: Annotated[
+        bool | None, Option("Reorder the best few percent by what the grades so far teach.")
+    ] = None,
     known: Known = None,
     with_: Annotated[
         Location | None,

@@ -42,6 +42,7 @@ def report_numbers(
         "completeness_source": counts.source,
         "thresholds": [_choice(point, lenses, prevalence, graded) for point in counts.thresholds()],
         "graded_down_to": counts.covered,
+        "learned": "learned_score" in selection.rows.column_names,
         "budget": _budget(counts),
         "truth": _truth(run, selection),
         **run.status(),

@@ -8,6 +8,7 @@ import pyarrow as pa
 from numpy.typing import ArrayLike, NDArray
 
 from lensfinder.selection.known import KnownLenses
+from lensfinder.selection.learning import reordered
 from lensfinder.selection.lens_counts import LensCounts
 from lensfinder.selection.nulls import DEFAULT_RATES, choose_null, distributions
 from lensfinder.selection.ordering import best_objects, in_order, leaders, merge_systems, pieces_of
@@ -42,7 +43,10 @@ class Selector:
         self.null = choose_null(run, settings, self.spooled, self.known)
 
     def select(self) -> Selection:
-        return self._counted()[0]
+        selection, counts = self._counted()
+        if self.settings.learn:
+            return reordered(self.run, selection, self.verdicts, counts)
+        return selection
 
     def _counted(self) -> tuple[Selection, LensCounts]:
         selection = self._cut(top := self.settings.top)

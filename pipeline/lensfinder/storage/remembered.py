@@ -58,7 +58,7 @@ class Remembered(Options):
         words = []
         for name, value in self.model_dump(exclude_defaults=True).items():
             text = ",".join(map(str, value)) if isinstance(value, tuple) else redact(str(value))
-            words += [f"--{name.rstrip('_').replace('_', '-')}", text]
+            words += [f"--{name.rstrip('_').replace('_', '-')}", *[text] * (value is not True)]
         return shlex.join(words)
 
 
@@ -69,6 +69,7 @@ class RankSettings(Remembered):
     null: str | None = None
     top: int | None = Field(default=None, ge=1)
     purity: float | None = Field(default=None, gt=0, le=1)
+    learn: bool = False
     known: str | None = None
     with_: str | None = None
     with_column: str | None = None

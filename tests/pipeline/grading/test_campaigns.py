@@ -132,4 +132,7 @@ def test_a_co_author_grades_offline_and_planted_lenses_enter_no_count(tmp_path):
     assert [record[key] for key in ("planted_found", "repeats", "repeats_agreeing")] == [2, 1, 0]
     assert figures["thresholds"][0]["lenses"] == figures["graded_lenses_out_of_null"] == 0
 
+    best = str(run.candidates()["id"][0])
+    alike = Session(run, "x").similar(best, "x")
+    assert len({card["id"] for card in alike} - {best}) == len(alike) > 3
     assert Session(run, "x").candidate(0, "x")["bands"] == ["colour", "g", "r"]

@@ -3,6 +3,7 @@ import threading
 from contextlib import contextmanager
 from http.client import HTTPConnection
 
+import numpy as np
 import pytest
 
 from lensfinder.errors import DamagedRunError, InputError
@@ -208,6 +209,23 @@ def test_a_mosaic_grades_the_rest_and_shows_the_picked_singly(run, page):
     page.click("#rest")
     wait_for(page, "#end:visible", "lensfinder rank")
     assert len(saved(run)) == 5
+
+
+def test_more_like_this_reaches_below_the_threshold(run, laptop, monkeypatch):
+    features = np.float32([[1, 0], [0, 1], [0, 2], [0.1, 1], [2, 0]])
+    monkeypatch.setattr("lensfinder.selection.features._measure", lambda *_: features)
+    rank(run, top=2)
+    with serving(run) as server:
+        laptop.goto(server.url)
+        wait_for(laptop, "#title", "Rank 1")
+        laptop.keyboard.press("l")
+        wait_for(laptop, "#title", "Like rank 1")
+        laptop.locator("#tiles button").first.click()
+        laptop.keyboard.press("n")
+        wait_for(laptop, "#title", "Below the threshold")
+        laptop.keyboard.press("b")
+        wait_for(laptop, "#title", "Rank 1")
+    assert list(rank(run, top=5)["grade"]) == ["", "N", "N", "N", "B"]
 
 
 def test_tags_and_a_comment_are_saved_with_the_grade_and_shown_again(run, page):

@@ -38,6 +38,7 @@ bind($("rest"), "n", gradeRest);
 bind($("undo"), "u", undo);
 bind($("back"), "arrowleft", back);
 bind($("skip"), "arrowright", skip);
+bind($("similar"), "l", showSimilar);
 bind($("mosaic"), "m", toggleMosaics);
 for (const [key, id] of Object.entries({ v: "band", s: "stretch" })) keys.push([key, () => $(id), () => cycle($(id))]);
 for (const [key, id] of Object.entries({ z: "zoom", r: "ring", g: "subtract" })) {

@@ -35,6 +35,13 @@ async function gradeRest() {
   await follow(reply, `Saved N for ${rest.length}.`);
 }
 
+async function showSimilar() {
+  say("Comparing. The first time takes longest.");
+  const cards = await ask("similar", { id: candidate.id, grader: session.grader });
+  say(cards.length ? "" : "You have graded all that are like it.");
+  if (cards.length) await showTiles(cards, `Like ${candidate.title.toLowerCase()}`);
+}
+
 function toggleMosaics() {
   $("mosaic").ariaPressed = inMosaics = screen.screen === "single" && !inMosaics;
   picked = [];

@@ -124,6 +124,7 @@ async function start(grader) {
   $("grader").value = reply.grader;
   $("question").hidden = !reply.blind;
   $("ring").parentNode.hidden = reply.blind;
+  $("similar").hidden = reply.blind || Boolean($("data"));
   $("tags").replaceChildren(
     ...reply.tags.map((value, index) => {
       const label = element("label", "");
@@ -160,7 +161,7 @@ async function undo() {
 
 function back() {
   if (screen.screen === "end") return show(candidate?.index ?? session.total - 1);
-  return candidate.index > 0 && show(candidate.index - 1);
+  return candidate.index > 0 && show(Math.min(candidate.index, session.total) - 1);
 }
 
 function skip() {
