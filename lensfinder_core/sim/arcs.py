@@ -47,9 +47,10 @@ def draw_arcs(draws: Draws, canvas: Canvas, deflector: Deflector, population: Po
     widest = (widest * population.source_offset).clamp(max=0.9)
     impact = theta_e * widest * draws.uniform() ** 0.75
     r_eff = draws.log_normal(population.source_r_eff_arcsec, 0.5).clamp(max=0.4 * theta_e)
+    r_eff = draws.named("source_r_eff_arcsec", r_eff)
     reach = 1.35 * theta_e + deflector.neighbour_theta_e_arcsec
     x, y, step = ray_grid(deflector, reach + impact + 4 * r_eff)
-    r_eff = torch.maximum(r_eff, 0.8 * step)
+    r_eff = draws.noted["source_r_eff_arcsec"] = torch.maximum(r_eff, 0.8 * step)
     source = Shape(
         *draws.offset(impact),
         r_eff,
@@ -61,8 +62,8 @@ def draw_arcs(draws: Draws, canvas: Canvas, deflector: Deflector, population: Po
     smooth = source.brightness(x=beta_x, y=beta_y, step_arcsec=step)
     knots = _knots(draws, source, beta_x, beta_y, step, theta_e)
     layers = canvas.rebin(torch.cat([smooth, knots], 1), x=x, y=y)
-    mag = draws.normal(population.source_mag, 0.85)
-    redshift = draws.log_normal(1.8, 0.42).clamp(0.6, 4.0)
+    mag = draws.named("source_mag", draws.normal(population.source_mag, 0.85))
+    redshift = draws.named("source_redshift", draws.log_normal(1.8, 0.42).clamp(0.6, 4.0))
     age = torch.where(draws.chance(0.12), draws.uniform(0.2, 0.9), draws.uniform(0.0, 0.2))
     share = (draws.uniform(0, 2) * population.clump_flux_fraction).clamp(max=0.9)
     old = galaxy_fluxes(draws, canvas, mag=mag, redshift=redshift, age=age) * (1 - share)

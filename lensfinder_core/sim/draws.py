@@ -27,9 +27,20 @@ class Draws:
         self._keys = _mix(_mix(np.array([seed], np.uint64)) + np.asarray(indices, np.uint64))
         self._used = 0
         self._ready: list[Tensor] = []
+        self.given: dict[str, ArrayLike] = {}
+        """Values to take instead of those drawn under these names, for each item that has one."""
+        self.noted: dict[str, Tensor] = {}
 
     def __len__(self) -> int:
         return len(self._keys)
+
+    def named(self, name: str, drawn: Tensor) -> Tensor:
+        """`drawn`, or what was `given` in its place. It is kept in `noted`."""
+        if name in self.given:
+            given = drawn.new_tensor(self.given[name]).view_as(drawn)
+            drawn = torch.where(given.isnan(), drawn, given)
+        self.noted[name] = drawn
+        return drawn
 
     def uniform(self, low: Bound = 0.0, high: Bound = 1.0) -> Tensor:
         return self._unit() * (high - low) + low

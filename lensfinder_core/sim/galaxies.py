@@ -27,10 +27,11 @@ def draw_early_type(draws: Draws, *, x: Tensor, y: Tensor, mag: Tensor | None = 
     if mag is None:
         mag = draws.uniform(16.6, 20.2) + draws.uniform(0.0, 3.2)
         mag += draws.chance(0.2) * draws.uniform(0.0, 2.5)
+    mag = draws.named("lens_total_mag", mag)
     r_eff = draws.log_normal(1.05 * torch.exp(-0.3 * (mag - 20)), 0.36).clamp(0.2, 6.0)
     axis_ratio = (0.98 - draws.normal(0.0, 0.27).abs()).clamp(min=0.3)
     shape = Shape(x, y, r_eff, draws.uniform(2.2, 5.5), axis_ratio, draws.angle())
-    return Galaxy(shape, mag, redshift_of(draws, mag))
+    return Galaxy(shape, mag, draws.named("lens_redshift", redshift_of(draws, mag)))
 
 
 def paint_early_type(draws: Draws, canvas: Canvas, galaxy: Galaxy) -> Tensor:

@@ -29,8 +29,9 @@ LENS_APERTURE_ARCSEC = 2.0
 class Lenses:
     """`light` is (N, B, size, size), blurred and without noise.
 
-    `truth` has theta_e_arcsec, arc_snr, magnification and is_quasar, each (N,), and `flux`,
-    (N, B), which is that of the lens galaxy within `LENS_APERTURE_ARCSEC`.
+    `truth` has theta_e_arcsec, arc_snr, magnification, is_quasar, is_visible and the quantities
+    that were drawn by name, each (N,), and `flux`, (N, B), which is that of the lens galaxy within
+    `LENS_APERTURE_ARCSEC`.
     """
 
     light: Tensor
@@ -51,15 +52,25 @@ def object_canvas(pixel_scale_arcsec: float, wavelengths_nm: tuple[float, ...]) 
 
 
 def draw_lenses(
-    draws: Draws, canvas: Canvas, conditions: Conditions, population: Population
+    draws: Draws,
+    canvas: Canvas,
+    conditions: Conditions,
+    population: Population,
+    *,
+    brighten: bool = True,
 ) -> Lenses:
-    """Whole lenses, each within half a pixel of the canvas's middle pixel."""
+    """Whole lenses, each within half a pixel of the canvas's middle pixel.
+
+    With `brighten`, arcs that are too faint to see are made visible.
+    """
     scale = canvas.pixel_scale_arcsec
     x, y = (draws.uniform(-0.5, 0.5) * scale for _ in range(2))
     theta_e, is_quasar = _draw_radii(draws, canvas, conditions, population)
     sky, mass = scenes.lens_galaxy(draws, canvas, x=x, y=y, theta_e_arcsec=theta_e)
     galaxy = blur(sky, conditions, scale).mul_(taper(canvas))
-    images, truth = _arcs_around(draws, canvas, conditions, population, galaxy, mass, is_quasar)
+    images, truth = _arcs_around(
+        draws, canvas, conditions, population, galaxy, mass, is_quasar, brighten
+    )
     truth["flux"] = (galaxy * (radius_arcsec(canvas) <= LENS_APERTURE_ARCSEC)).sum((2, 3)).numpy()
     return Lenses(images.add_(galaxy), truth)
 
@@ -135,6 +146,7 @@ def _draw_radii(
     least = least_theta_e_arcsec(conditions, in_fwhm)
     most = torch.full_like(least, 0.45 * STAMP_PX * canvas.pixel_scale_arcsec)
     theta_e = arcs.draw_theta_e(draws, population, least_arcsec=least, most_arcsec=most)
+    theta_e = draws.named("theta_e_arcsec", theta_e)
     return theta_e, draws.chance(population.quasar_fraction) & (theta_e < 2.0)
 
 
@@ -146,6 +158,7 @@ def _arcs_around(
     galaxy: Tensor,
     mass: Deflector,
     is_quasar: Tensor,
+    brighten: bool = True,
 ) -> tuple[Tensor, dict[str, np.ndarray]]:
     made = arcs.draw_arcs(draws, canvas, mass, population)
     each, rows = draws.spawn(is_quasar)
@@ -153,12 +166,22 @@ def _arcs_around(
         own = Deflector(**{name: value[rows] for name, value in vars(mass).items()})
         points = arcs.draw_quasar_images(each, canvas, own)
         made.images[rows], made.magnification[rows] = points.images, points.magnification
+        made.source_mag[rows] = points.source_mag
     images = blur(made.images, conditions, canvas.pixel_scale_arcsec)
     seen = conditions.present & ~galaxy.isnan()
     snr, boost = detectable_arcs(
         draws, images, galaxy.nan_to_num(), conditions, seen, population.least_contrast
     )
-    truth = {
+    is_visible = torch.full_like(is_quasar, brighten) | (boost == 1)
+    if not brighten:
+        snr, boost = snr / boost, torch.ones_like(boost)
+    truth = draws.noted | {
+        name: draws.noted[name].masked_fill(is_quasar, torch.nan)
+        for name in ("source_r_eff_arcsec", "source_redshift")
+    }
+    truth |= {
+        "source_mag": made.source_mag - 2.5 * boost.log10(),
+        "is_visible": is_visible,
         "theta_e_arcsec": mass.theta_e_arcsec,
         "arc_snr": snr,
         "magnification": made.magnification,

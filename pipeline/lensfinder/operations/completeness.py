@@ -1,11 +1,13 @@
 """The `completeness` command: how many simulated lenses a run's search would have found."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
 from lensfinder.operations.declaration import command
 from lensfinder.options import (
     DaskClient,
     DeviceOption,
+    Location,
     Option,
     Overwrite,
     PsfFwhm,
@@ -28,6 +30,10 @@ def completeness(
     run: RunArgument,
     *,
     count: Annotated[int, Option("How many lenses to inject.", ge=1, le=1_000_000)] = 1000,
+    as_drawn: Annotated[bool, Option("Do not brighten arcs that are too faint to see.")] = False,
+    lenses: Annotated[
+        Location | None, Option("Inject the lenses that this table describes, as drawn.", "TABLE")
+    ] = None,
     psf_fwhm: PsfFwhm = None,
     seed: Seed = 0,
     workers: Workers = None,
@@ -48,6 +54,7 @@ def completeness(
     from lensfinder.reports.writing import write_report
     from lensfinder.simulation.completeness import inject_all
     from lensfinder.simulation.injecting import Injection
+    from lensfinder.simulation.lens_table import read_lens_table
     from lensfinder.simulation.sites import plan_patches
     from lensfinder.storage.injections import write_injections
     from lensfinder.storage.lock import locked
@@ -55,22 +62,30 @@ def completeness(
     from lensfinder.storage.rankings import read_selection
     from lensfinder.storage.run_folder import RunFolder
     from lensfinder.storage.run_outputs import REPORT_FILES, run_outputs
+    from lensfinder_core.sim.populations import Population
 
     run = RunFolder.open(run)
     with locked(run.folder):
         read_selection(run)
         outputs = run_outputs(run.folder, overwrite)
-        outputs.check(REPORT_FILES)
+        outputs.check(REPORT_FILES, [lenses])
         copy = copy_model(run.bundle(), run.folder)
         model = Scorer.of(copy.folder.url, device=device, screen=run.record.screened)
-        test = Injection(model, run.record.listed is not None, seed, psf_fwhm)
+        test = Injection(
+            model, run.record.listed is not None, seed, psf_fwhm, brighten=not as_drawn
+        )
+        if lenses is not None:
+            own = read_lens_table(lenses, run.record.model.manifest.pixel_scale_arcsec, seed)
+            test = replace(
+                test, population=Population(quasar_fraction=0), brighten=False, table=own
+            )
         patches = list(plan_patches(run, count, seed))
         tiny = len(patches) < PATCHES_FOR_WORKERS
         with open_runner(
             workers=workers, device=device, scheduler=scheduler, client=client, tiny=tiny
         ) as runner:
-            lenses = inject_all(runner, patches, test)
-        write_injections(run, lenses)
+            injected = inject_all(runner, patches, test)
+        write_injections(run, injected)
         table = write_completeness(run, outputs)
         write_report(run, overwrite=overwrite)
         return table

@@ -15,11 +15,17 @@ from lensfinder.storage.catalogs import to_astropy, to_csv
 from lensfinder.storage.injections import read_injections
 from lensfinder.storage.rankings import Threshold, read_selection
 from lensfinder.storage.run_folder import RunFolder
-from lensfinder.storage.run_outputs import COMPLETENESS_PLOT, COMPLETENESS_TABLE
+from lensfinder.storage.run_outputs import (
+    COMPLETENESS_BY_TILE,
+    COMPLETENESS_PLOT,
+    COMPLETENESS_TABLE,
+)
 from lensfinder_core.thresholds import clopper_pearson
 
 MOST_BINS = 6
 LEAST_PER_BIN = 25
+CONDITIONS = ("psf_fwhm_arcsec", "depth_mag")
+IF_VARIED = ("source_mag", "source_r_eff_arcsec", *CONDITIONS)
 
 
 def recovery(scores: NDArray[np.float32], threshold: float) -> dict[str, Any]:
@@ -44,9 +50,10 @@ def binned_completeness(
     bins: list[tuple[dict[str, Any], NDArray[np.float32]]] = [
         ({"quantity": "all", "bin_low": None, "bin_high": None, "bin_median": None}, scores)
     ]
-    for quantity in ("theta_e_arcsec", "arc_snr", "lens_mag" if has_magnitudes else "lens_flux"):
-        values = injections[quantity].to_numpy()
-        for low, high, inside in _bins(values):
+    always = ("theta_e_arcsec", "arc_snr", "lens_mag" if has_magnitudes else "lens_flux")
+    for quantity in (*always, *(name for name in IF_VARIED if name in injections.column_names)):
+        found = _bins(values := injections[quantity].to_numpy())
+        for low, high, inside in found if quantity in always or len(found) > 1 else ():
             edges = {"quantity": quantity, "bin_low": low, "bin_high": high}
             bins.append((edges | {"bin_median": float(np.median(values[inside]))}, scores[inside]))
     return [
@@ -55,6 +62,20 @@ def binned_completeness(
         for point in thresholds
         for which, sample in bins
     ]
+
+
+def completeness_by_tile(injections: pa.Table, thresholds: Sequence[Threshold]) -> pa.Table:
+    """A row for each tile and threshold, with the tile's mean seeing and depth."""
+    means = [(name, "mean") for name in CONDITIONS if name in injections.column_names]
+    tiles = injections.group_by("tile").aggregate([*means, ("score", "list")]).sort_by("tile")
+    rows = [
+        {"tile": tile["tile"], "rate": point.rate, "threshold": point.threshold}
+        | {name: tile.get(f"{name}_mean") for name in CONDITIONS}
+        | recovery(np.array(tile["score_list"], np.float32), point.threshold)
+        for tile in tiles.to_pylist()
+        for point in thresholds
+    ]
+    return pa.Table.from_pylist(rows)
 
 
 def _bins(values: NDArray[np.float64]) -> list[tuple[float, float, NDArray[np.bool_]]]:
@@ -73,8 +94,11 @@ def write_completeness(run: RunFolder, outputs: Outputs) -> Table:
 
     if (injections := read_injections(run)) is None:
         raise InputError(f"{run.folder} has no injected lenses. Run `lensfinder completeness`.")
-    rows = binned_completeness(injections, read_selection(run).ranking.thresholds)
+    thresholds = read_selection(run).ranking.thresholds
+    rows = binned_completeness(injections, thresholds)
     table = pa.Table.from_pylist(rows)
     outputs.write(COMPLETENESS_TABLE, to_csv(table))
     outputs.write(COMPLETENESS_PLOT, completeness_plot(rows))
+    if "tile" in injections.column_names:
+        outputs.write(COMPLETENESS_BY_TILE, to_csv(completeness_by_tile(injections, thresholds)))
     return to_astropy(table)

@@ -3,15 +3,17 @@
 from collections import Counter
 from typing import Any
 
+import pyarrow as pa
+
 from lensfinder.reports.comparison import comparison
 from lensfinder.reports.completeness import binned_completeness, recovery
 from lensfinder.reports.diagnostics import clumps, unlike_training
 from lensfinder.reports.graders import grader_rows
 from lensfinder.reports.truth import demo_truth
 from lensfinder.selection.candidates import provenance
-from lensfinder.selection.lens_counts import LensCounts, LensScores
+from lensfinder.selection.lens_counts import LensCounts, LensScores, simulated_lenses
 from lensfinder.storage.grades import LETTERS, Letter
-from lensfinder.storage.injections import read_injections
+from lensfinder.storage.injections import read_injections, visible
 from lensfinder.storage.rankings import Ranking, Selection, Threshold
 from lensfinder.storage.remembered import ReportSettings
 from lensfinder.storage.run_folder import RunFolder
@@ -26,7 +28,8 @@ def report_numbers(
 ) -> dict[str, Any]:
     ranking, injections = selection.ranking, read_injections(run)
     counts = LensCounts(run, selection, verdicts)
-    lenses = counts.lens_scores
+    lenses = injections["score"].to_numpy() if injections else simulated_lenses(run)
+    source = None if lenses is None else "injected" if injections else "simulated"
     systems, prevalence = verdicts.with_systems(selection.pieces), settings.prevalence
     # All graded systems, since a rate may pass more of them than a budget lists.
     graded = [(score, systems.consensus(key)) for key, score in systems.scores.items()]
@@ -39,7 +42,7 @@ def report_numbers(
         "listed": len(selection.rows),
         **settings.model_dump(),
         "options": f"{ranking.settings.flags()} {settings.flags()}".strip(),
-        "completeness_source": counts.source,
+        "completeness_source": source,
         "thresholds": [_choice(point, lenses, prevalence, graded) for point in counts.thresholds()],
         "graded_down_to": counts.covered,
         "learned": "learned_score" in selection.rows.column_names,
@@ -58,6 +61,7 @@ def report_numbers(
         "known_listed": ranking.known_listed,
         "known": [lens.model_dump() for lens in ranking.known],
         "completeness": binned_completeness(injections, ranking.thresholds) if injections else [],
+        "injections_invisible": _invisible(injections),
         "injections_lost": dict(lost.most_common()),
         "comparison": comparison(run, selection, verdicts),
         "roc": _roc(ranking, lenses),
@@ -72,6 +76,10 @@ def _budget(counts: LensCounts) -> list[dict[str, Any]]:
         {"top": top, "threshold": threshold} | counts.at(top).model_dump(include=BUDGET_KEYS)
         for top, threshold in zip(tops, counts.ladder.thresholds(tops).tolist(), strict=True)
     ]
+
+
+def _invisible(injections: pa.Table | None) -> int:
+    return len(injections) - len(visible(injections)) if injections else 0
 
 
 def _truth(run: RunFolder, selection: Selection) -> dict[str, Any] | None:

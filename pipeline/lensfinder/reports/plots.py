@@ -15,6 +15,10 @@ QUANTITIES = {
     "arc_snr": "Arc signal-to-noise",
     "lens_mag": "Lens magnitude",
     "lens_flux": "Lens flux (survey units)",
+    "source_mag": "Source magnitude in r, unlensed",
+    "source_r_eff_arcsec": "Source half-light radius (arcsec)",
+    "psf_fwhm_arcsec": "Seeing (arcsec)",
+    "depth_mag": "Depth (1 sigma in a pixel, mag)",
 }
 ReportRows = Sequence[dict[str, Any]]
 
@@ -114,7 +118,8 @@ def completeness_panels(rows: ReportRows) -> dict[str, bytes]:
     """A picture for each quantity, by its label, so that a page can wrap them."""
     pictures = {}
     for quantity in _quantities(rows):
-        figure, (axes,) = panels(size=(4.2, 3.2), left=0.18)
+        figure, (axes,) = panels(size=(4.2, 3.4), left=0.18)
+        figure.subplots_adjust(top=0.97 - 0.06 * -(-len({row["rate"] for row in rows}) // 2))
         _completeness_curves(axes, rows, quantity)
         pictures[QUANTITIES[quantity]] = png(figure)
     return pictures
@@ -140,5 +145,6 @@ def _completeness_curves(axes: Axes, rows: ReportRows, quantity: str) -> None:
     else:
         axes.xaxis.set_major_locator(MaxNLocator(5))
     axes.set(xlabel=QUANTITIES[quantity], ylabel="Completeness")
-    axes.legend(frameon=False, fontsize=9)
+    # Above the axes, since the curves can be anywhere in them.
+    axes.legend(frameon=False, fontsize=9, ncols=2, loc="lower center", bbox_to_anchor=(0.5, 0.98))
     _completeness_axis(axes)

@@ -13,8 +13,7 @@ from lensfinder.storage.records import REPORT, REPORT_NUMBERS
 from lensfinder.storage.remembered import ReportSettings, recall, remember
 from lensfinder.storage.run_folder import RunFolder
 from lensfinder.storage.run_outputs import (
-    COMPLETENESS_PLOT,
-    COMPLETENESS_TABLE,
+    COMPLETENESS_FILES,
     REPORT_FILES,
     run_outputs,
 )
@@ -35,7 +34,7 @@ def write_report(run: RunFolder, given: ReportSettings | None = None, *, overwri
     if numbers["completeness"]:
         write_completeness(run, outputs)
     else:
-        for outdated in (COMPLETENESS_PLOT, COMPLETENESS_TABLE):
+        for outdated in COMPLETENESS_FILES:
             outputs.remove(outdated)
     rows = [
         {key: np.nan if value is None else value for key, value in row.items()}

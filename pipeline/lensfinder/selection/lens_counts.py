@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from lensfinder.errors import InputError
 from lensfinder.selection.ladder import Ladder
 from lensfinder.storage.crossmatch import id_positions
-from lensfinder.storage.injections import read_injections
+from lensfinder.storage.injections import read_injections, visible
 from lensfinder.storage.rankings import LensCount, Selection, Threshold
 from lensfinder.storage.run_folder import RunFolder
 from lensfinder.storage.verdicts import Verdicts
@@ -23,22 +23,28 @@ LEAST_SAMPLED = 30
 """Until this many of a campaign's objects are graded, it says nothing of the others."""
 LEAST_GRADED_SHARE = 0.9
 """Grades given best first cover the ranks in which no more than a tenth was skipped."""
+LEAST_INJECTED = 100
 CUT_STEP = 1.02
 
 LensScores = NDArray[np.float32]
 
 
-def sample_lenses(run: RunFolder) -> tuple[str | None, LensScores | None]:
-    """The best sample of lenses at hand: those injected into this sky, else the model's own."""
-    if injections := read_injections(run):
-        return "injected", injections["score"].to_numpy()
+def simulated_lenses(run: RunFolder) -> LensScores | None:
+    """The scores of the model's own held-out lenses."""
     with suppress(InputError):
         bundle = run.bundle()
         bands = bundle.nearest_band_set(run.record.bands)
-        scores = bundle.arrays("held_out").get("lens/" + "+".join(bands))
-        if scores is not None:
-            return "simulated", scores
-    return None, None
+        return bundle.arrays("held_out").get("lens/" + "+".join(bands))
+    return None
+
+
+def _visible_lenses(run: RunFolder) -> LensScores | None:
+    """Scored lenses that a person could see: injected ones if enough, else the model's."""
+    if injections := read_injections(run):
+        scores: LensScores = visible(injections)["score"].to_numpy()
+        if len(scores := scores[np.isfinite(scores)]) >= LEAST_INJECTED:
+            return scores
+    return simulated_lenses(run)
 
 
 class LensCounts:
@@ -60,8 +66,7 @@ class LensCounts:
         favoured = ranks[self._says_lens & ~fair & ~np.isin(self._ids, [*known])]
         sure = np.union1d(self.ladder.ranks([*known.values()]), favoured)
         least = np.searchsorted(sure, self.cuts, side="right")
-        self.source, self.lens_scores = sample_lenses(run)
-        self.lenses = np.maximum(self._from_scores(), least)
+        self.lenses = np.maximum(self._from_scores(_visible_lenses(run)), least)
         self.fitted: Posterior | None = None
         if self.covered:
             within, beyond = self.cuts[self.cuts <= self.covered], self.cuts > self.covered
@@ -84,9 +89,8 @@ class LensCounts:
             return sampled | (ranks <= covered), self.ladder.size
         return ranks <= covered, covered
 
-    def _from_scores(self) -> Floats:
-        lenses = self.lens_scores
-        if lenses is None or not len(lenses := lenses[np.isfinite(lenses)]):
+    def _from_scores(self, lenses: LensScores | None) -> Floats:
+        if lenses is None or not len(lenses):
             return np.full((3, len(self.cuts)), np.nan)
         recovered = count_at_least([lenses], self.ladder.scores)
         total = total_lenses(self.ladder.counts, recovered, len(lenses))

@@ -10,6 +10,7 @@ from scipy.spatial import KDTree
 
 from lensfinder.bundles.scorer import Scorer
 from lensfinder.faults import as_tile_error
+from lensfinder.simulation.lens_table import LensTable
 from lensfinder.simulation.observing import (
     Observing,
     Psfs,
@@ -54,6 +55,8 @@ class Injection:
     population: Population = field(default_factory=Population)
     fallback: Psfs = field(default_factory=dict)
     """For a patch with too few stars."""
+    brighten: bool = True
+    table: LensTable | None = None
     keep_stamps: bool = False
     """Whether each lens's row gets its `pixels` in the model's bands, flattened, and its `wcs`."""
 
@@ -111,7 +114,11 @@ def _add_lenses(
     noise = background_noise(before.pixels)
     draws = Draws(UNSEEN_SEED + test.seed, FIRST_NUMBER + patch.numbers[sites])
     conditions = seen.conditions(noise)
-    lenses = draw_lenses(draws, seen.canvas, conditions, test.population)
+    numbers = {"number": patch.numbers[sites]}
+    if test.table:
+        numbers["table_row"] = rows = test.table.rows(patch.numbers[sites])
+        draws.given = {name: values[rows] for name, values in test.table.columns.items()}
+    lenses = draw_lenses(draws, seen.canvas, conditions, test.population, brighten=test.brighten)
     light = with_photon_noise(draws, lenses.light, conditions).numpy()
     light *= (seen.flux_unit * (noise > 0))[..., None, None]
     ra, dec = images.grid.to_sky(x=x, y=y)
@@ -124,19 +131,20 @@ def _add_lenses(
             add_light(band.pixels, light[lens, index], matrix=matrices[lens], **place)
     where = {"tile": np.full(len(x), images.tile.name, object), "x": x, "y": y}
     where |= {"ra": before.wcs[:, 0], "dec": before.wcs[:, 1]}
-    return {"number": patch.numbers[sites]} | where | _described(images, seen, lenses.truth)
+    return numbers | where | _described(images, seen, lenses.truth)
 
 
 def _described(
     images: BlockImages, seen: Observing, truth: dict[str, np.ndarray]
 ) -> dict[str, np.ndarray]:
-    """The truth, with brightness and seeing in the detection band."""
+    """The truth, with brightness, seeing and depth in the detection band."""
     band = reference_index(images)
-    flux = truth["flux"][:, band]
+    flux, depth_mag = truth["flux"][:, band], ZERO_POINT - 2.5 * np.log10(float(seen.noise[band]))
     return {name: values for name, values in truth.items() if name != "flux"} | {
         "lens_mag": np.where(seen.calibrated[band], ZERO_POINT - 2.5 * np.log10(flux), np.nan),
         "lens_flux": flux * seen.flux_unit[band],
         "psf_fwhm_arcsec": np.full(len(flux), seen.psfs[band].fwhm_arcsec),
+        "depth_mag": np.full(len(flux), depth_mag if seen.calibrated[band] else np.nan),
     }
 
 

@@ -44,3 +44,9 @@ def read_injections(run: RunFolder) -> pa.Table | None:
     same_pixels = not stored.get(b"pixels") or stored[b"pixels"] == _pixels(run)
     current = stored.get(b"made_from") == _made_from(run) and same_pixels
     return table if current and len(table) else None
+
+
+def visible(injections: pa.Table) -> pa.Table:
+    """Those whose arcs are plain to see. Release 0.1.0 injected no others."""
+    marked = "is_visible" in injections.column_names
+    return injections.filter(injections["is_visible"]) if marked else injections

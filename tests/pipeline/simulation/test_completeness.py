@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from astropy.io import fits
+from astropy.table import Table
 from astropy.wcs import WCS
 
 import lensfinder
@@ -70,6 +71,34 @@ def test_lenses_are_found_and_nothing_of_the_search_changes(sky, run, tmp_path, 
     assert 17 < np.median(lenses["lens_mag"]) < 23
     assert "of 60 lenses found" in capsys.readouterr().out
     assert run.folder.exists("completeness/completeness.png")
+
+
+def test_lenses_as_drawn_are_the_same_ones_but_fainter(no_reports, run):
+    usual, drawn = (injected(run, as_drawn=as_drawn) for as_drawn in (False, True))
+    dimming = np.subtract(drawn["source_mag"], usual["source_mag"])
+    assert drawn["source_redshift"] == pytest.approx(usual["source_redshift"], nan_ok=True)
+    assert list(dimming == 0) == drawn["is_visible"] != usual["is_visible"]
+    assert drawn["arc_snr"] == pytest.approx(usual["arc_snr"] * 10 ** (-0.4 * dimming), rel=1e-3)
+    (tile,) = Table.read(run.folder.read("completeness/tiles.csv").decode(), format="csv")
+    assert tile["recovered"] == (np.array(drawn["score"]) >= tile["threshold"]).sum()
+    assert tile["depth_mag"] == pytest.approx(drawn["depth_mag"][0])
+
+
+def test_the_users_own_lenses_are_injected(no_reports, run, tmp_path, caplog):
+    header = "theta_e_arcsec,Source_Mag,lens_total_mag,lens_redshift\n"
+    (path := tmp_path / "own.csv").write_text(f"{header}2,22.5,20,0.4\n1.5,32,20,\n")
+    lenses = Table(injected(run, lenses=path, count=20))
+    assert "has no source_r_eff_arcsec or source_redshift" in caplog.text
+    bright, faint = (lenses[lenses["table_row"] == row] for row in (0, 1))
+    assert {*bright["theta_e_arcsec"], *bright["source_mag"]} == {2, 22.5}
+    assert np.ptp(bright["lens_redshift"]) == 0 < np.ptp(faint["lens_redshift"])
+    assert 19.5 < np.median(lenses["lens_mag"]) < 21
+    assert faint["arc_snr"].max() < 1 < 20 < bright["arc_snr"].min()
+    assert np.nanmedian(bright["score"]) > np.nanmedian(faint["score"])
+    for text, message in ((f"{header}30,22,20,1\n", "holds 30"), ("a,b\n1,2\n", "no lenses")):
+        path.write_text(text)
+        with pytest.raises(InputError, match=message):
+            lensfinder.completeness(run, lenses=path)
 
 
 def test_the_flux_unit_changes_no_score(no_reports, sky, run, tmp_path):
