@@ -1,12 +1,14 @@
 """Run the `sh` and `python` blocks of the manual: python -m tests.docs.run_examples [PAGE...]
 
-The tutorial runs first, in an empty folder, and every other page in a copy of what it leaves. All
-share one process, because importing the libraries takes longer than most examples.
+The tutorial runs first, in an empty folder, and every other page in a copy of what it leaves. The
+tutorial's notebook has its own folder. All share one process, because importing the libraries takes
+longer than most examples.
 """
 
 import argparse
 import contextlib
 import glob
+import json
 import os
 import shutil
 import socketserver
@@ -21,7 +23,7 @@ import httpx
 
 import tests.conftest  # noqa: F401  (turns the libraries' telemetry off)
 from lensfinder.cli import main as lensfinder_main
-from tests.docs.pages import PAGES, TUTORIAL, blocks
+from tests.docs.pages import NOTEBOOK, PAGES, TUTORIAL, blocks
 from tests.services import PATIENCE_S
 
 
@@ -62,6 +64,21 @@ def run_page(page, folder):
     print(f"== {page.name} passed in {time.perf_counter() - start:.1f} s", flush=True)
 
 
+def run_notebook(folder):
+    """In IPython, which is what a kernel runs. `shown.json` says how each result is shown."""
+    from IPython.core.interactiveshell import InteractiveShell
+
+    folder.mkdir()
+    shell, shown = InteractiveShell.instance(ipython_dir=str(folder)), []
+    shell.display_formatter.active_types = shell.display_formatter.format_types
+    with contextlib.chdir(folder):
+        for cell in json.loads(NOTEBOOK.read_text())["cells"]:
+            if cell["cell_type"] == "code":
+                (outcome := shell.run_cell("".join(cell["source"]))).raise_error()
+                shown.append(shell.display_formatter.format(outcome.result)[0].keys())
+    (folder / "shown.json").write_text(json.dumps(shown, default=list))
+
+
 def has_examples(page):
     return any(block.language in ("sh", "python") for block in blocks(page))
 
@@ -77,6 +94,9 @@ def run_pages(pages, scratch):
         if page != TUTORIAL:
             # Links suffice, since lensfinder replaces a file and never writes into it.
             run_page(page, shutil.copytree(first, scratch / page.stem, copy_function=os.link))
+    if TUTORIAL in pages:
+        # Last, since IPython takes over the process's main module and its hooks.
+        run_notebook(scratch / "notebook")
 
 
 if __name__ == "__main__":

@@ -27,7 +27,7 @@ SHOWN = [
 ]
 
 
-def test_the_examples_run_and_the_tutorial_ends_in_a_graded_catalog(tmp_path):
+def test_the_examples_run_and_the_tutorial_ends_in_a_table_and_a_mosaic(tmp_path):
     arguments = ["-m", "tests.docs.run_examples", "--keep", tmp_path]
     code = run_to_end(*arguments, log=tmp_path / "log", cwd=ROOT)
     output = (tmp_path / "log").read_text()
@@ -36,6 +36,13 @@ def test_the_examples_run_and_the_tutorial_ends_in_a_graded_catalog(tmp_path):
     catalog = Table.read(tmp_path / "tutorial/graded.fits")
     assert set(catalog["grade"]) == {"A", "N"}
     assert len(list(tmp_path.glob("tutorial/graded/*.png"))) == len(catalog)
+    for folder in tmp_path / "tutorial", tmp_path / "notebook":
+        table, cuts = (Table.read(folder / f"{name}.tex") for name in ("table", "cuts"))
+        assert {"fails Z\\_B $>$ 0.2", "masked (stars.reg)", "known lens"} < set(cuts["Cut"])
+        assert "Z\\_B" in table.colnames
+        assert sum(name.startswith("MOCK J") for name in table["Name"][1:]) == cuts["Remaining"][-1]
+        assert (folder / "mosaic.pdf").read_bytes().count(b"/Subtype /Image") == len(table) - 1
+    assert "image/png" in (tmp_path / "notebook/shown.json").read_text()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -32,7 +32,10 @@ def completeness(
     count: Annotated[int, Option("How many lenses to inject.", ge=1, le=1_000_000)] = 1000,
     as_drawn: Annotated[bool, Option("Do not brighten arcs that are too faint to see.")] = False,
     lenses: Annotated[
-        Location | None, Option("Inject the lenses that this table describes, as drawn.", "TABLE")
+        Location | None,
+        Option(
+            "Inject the lenses that this table describes, as drawn.", "TABLE", in_memory="table"
+        ),
     ] = None,
     psf_fwhm: PsfFwhm = None,
     seed: Seed = 0,

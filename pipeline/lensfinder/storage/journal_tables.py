@@ -3,6 +3,7 @@
 import math
 import re
 import textwrap
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -46,10 +47,10 @@ def to_latex(table: pa.Table, meta: dict[str, Any]) -> bytes:
     """A float that needs no package, so that it suits any journal's class."""
     headings = [_HEADINGS.get(name) or _latex_text(name) for name in table.column_names]
     units = [f"({_latex_text(unit)})" if unit else "" for unit, _ in map(about, table.schema)]
-    rows = [[_latex_cell(*cell) for cell in row.items()] for row in table.to_pylist()]
+    rows = zip(*(_latex_cells(*column) for column in table.to_pydict().items()), strict=True)
     align = "".join("l" if pa.types.is_string(kind) else "r" for kind in table.schema.types)
 
-    def ruled(rows: list[list[str]]) -> list[str]:
+    def ruled(rows: Iterable[Sequence[str]]) -> list[str]:
         return [*(" & ".join(row) + r" \\" for row in rows), r"\hline"]
 
     lines = [
@@ -73,14 +74,22 @@ def _latex_text(text: str) -> str:
     return re.sub("-(?=-)", "-{}", text)
 
 
-def _latex_cell(name: str, value: Any) -> str:
+def _latex_cells(name: str, values: list[Any]) -> list[str]:
+    """A column of the user's gets the decimals that its numbers have, up to three."""
+    real = [value for value in values if isinstance(value, float) and math.isfinite(value)]
+    exact = (n for n in range(3) if all(math.isclose(round(v, n), v, rel_tol=1e-7) for v in real))
+    plain = name != "fpr" and 0.1 <= (max(map(abs, real), default=0) or 1) < 1e6
+    spec = f".{_DECIMALS.get(name, next(exact, 3))}f" if plain or name in _DECIMALS else ".2e"
+    return [_latex_cell(value, spec) for value in values]
+
+
+def _latex_cell(value: Any, spec: str) -> str:
     if _is_missing(value):
         return r"\dots"
     if isinstance(value, str | bool):
         return _latex_text(str(value))
-    if isinstance(value, float):
-        value = format(value, f".{_DECIMALS[name]}f" if name in _DECIMALS else "#.4g").rstrip(".")
-    text = re.sub(r"e\+?(-?)0*(\d+)", r"\\times10^{\1\2}", str(value)).replace("inf", r"\infty")
+    text = format(value, spec if isinstance(value, float) else "").replace("inf", r"\infty")
+    text = re.sub(r"e\+?(-?)0*(\d+)", r"\\times10^{\1\2}", text)
     return f"${text}$" if re.search(r"[-\\]", text) else text
 
 

@@ -91,9 +91,9 @@ def test_users_text_stays_text_in_latex(own_columns):
     text = to_latex(own_columns, {"WHERE": "a\n\\input{x}"}).decode()
     assert text.startswith("% WHERE: a\\n\\input{x}\n\\begin")
     assert (
-        r"\textbackslash{}input\{x\} 5\% \& \$a\_1\^{}2\$ \#$\sim$ & $1.250\times10^{-12}$" in text
+        r"\textbackslash{}input\{x\} 5\% \& \$a\_1\^{}2\$ \#$\sim$ & $1.25\times10^{-12}$" in text
     )
-    assert r"{[}a] & $-3.000\times10^{21}$ & \dots" in text
+    assert r"{[}a] & $-3.00\times10^{21}$ & \dots" in text
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
