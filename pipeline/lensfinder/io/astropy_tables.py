@@ -12,6 +12,7 @@ from astropy.table import Row, Table
 from astropy.utils.exceptions import AstropyWarning
 
 from lensfinder.errors import InputError, redact
+from lensfinder.io.columns import has_position
 from lensfinder.io.streams import open_bytes
 
 # astropy parses a table whole, at ten times its size in memory.
@@ -46,11 +47,13 @@ def read_whole(url: str, form: str) -> tuple[pa.Table, dict[str, str]]:
         with warnings.catch_warnings(action="ignore", category=AstropyWarning):
             if form == "votable":
                 table, frames = _votable(data)
+            elif form == "hdf5":
+                table = _hdf5(data)
             elif form.startswith("ascii"):
                 table = Table.read(data.decode("utf-8-sig").splitlines(), format=form, guess=False)
             else:
                 table = Table.read(io.BytesIO(data), format=form)
-    except (ValueError, KeyError, TypeError, IndexError) as error:
+    except (ValueError, KeyError, TypeError, IndexError, OSError) as error:
         raise InputError(f"{redact(url)}: cannot be read as {form} ({error}).") from error
     converted = as_arrow(table, url)
     frame = converted.schema.metadata[FRAME].decode()
@@ -67,7 +70,23 @@ def _votable(data: bytes) -> tuple[Table, dict[str, str]]:
         raise ValueError(f"it holds {len(tables)} tables; save the one that you want alone")
     systems = {each.ID: f"{each.system} {each.equinox or ''}" for each in document.iter_coosys()}
     frames = {field.name: systems[field.ref] for field in tables[0].fields if field.ref in systems}
-    return tables[0].to_table(use_names_over_ids=True), frames
+    table = tables[0].to_table(use_names_over_ids=True)
+    for field in () if has_position(table.colnames) else tables[0].fields:
+        if found := re.fullmatch(r"pos\.eq\.(ra|dec);\s*meta\.main", field.ucd or ""):
+            table[found[1]], frames[found[1]] = table[field.name], frames.get(field.name, "")
+    return table, frames
+
+
+def _hdf5(data: bytes) -> Table:
+    import h5py
+
+    # astropy would take the first of several tables, with a warning.
+    with h5py.File(io.BytesIO(data)) as file:
+        file.visit((names := list[str]()).append)
+        tables = [n for n in names if getattr(getattr(file[n], "dtype", None), "names", None)]
+        if len(tables) != 1:
+            raise ValueError(f"it holds {len(tables)} tables; save the one that you want alone")
+        return Table.read(file, format="hdf5", path=tables[0])
 
 
 def as_arrow(table: Any, name: str) -> pa.Table:
@@ -78,7 +97,8 @@ def as_arrow(table: Any, name: str) -> pa.Table:
         table = Table(table, copy=False)
         converted = from_astropy(table)
         # A SkyCoord column has become ICRS, whatever the header says.
-        placed = any(hasattr(column, "icrs") for column in table.itercols())
+        plain = [name for name, column in table.items() if not hasattr(column, "icrs")]
+        placed = len(plain) < len(table.columns) and not has_position(plain)
         return converted.replace_schema_metadata({FRAME: "" if placed else frame_in(table.meta)})
     if not hasattr(table, "__arrow_c_stream__"):
         raise InputError(
@@ -100,11 +120,12 @@ def frame_in(header: Mapping[str, Any]) -> str:
 def from_astropy(table: Table) -> pa.Table:
     """A `SkyCoord` column, or the split sexagesimal columns of a journal, become `ra` and `dec`."""
     columns = {name: column for name, column in table.items() if not hasattr(column, "icrs")}
-    # Of several SkyCoord columns, the first is the position and the others are corners and such.
-    if places := sorted((n for n in table.colnames if n not in columns), key=lambda n: "bbox" in n):
-        place = table[places[0]].icrs
-        columns |= {"ra": place.ra.to("deg"), "dec": place.dec.to("deg")}
-    elif {"RAh", "RAm", "RAs", "DE-", "DEd", "DEm", "DEs"} <= columns.keys():
+    places = {name: table[name].icrs.spherical for name in table.colnames if name not in columns}
+    own = None if has_position(list(columns)) else _position_among(list(places))
+    for name, place in places.items():
+        stem = "" if name == own else f"{name}."
+        columns |= {f"{stem}ra": place.lon.to("deg"), f"{stem}dec": place.lat.to("deg")}
+    if {"RAh", "RAm", "RAs", "DE-", "DEd", "DEm", "DEs"} <= columns.keys() and not own:
         ra, dec = (
             sum(np.ma.filled(table[n].astype(float), np.nan) / 60**i for i, n in enumerate(names))
             for names in (("RAh", "RAm", "RAs"), ("DEd", "DEm", "DEs"))
@@ -116,6 +137,11 @@ def from_astropy(table: Table) -> pa.Table:
         text = getattr(getattr(column, "info", None), "description", "")
         fields.append(described(name, array.type, getattr(column, "unit", ""), text))
     return pa.table(arrays, schema=pa.schema(fields))
+
+
+def _position_among(names: list[str]) -> str | None:
+    """The only `SkyCoord` column, or photutils' centroid. Of others the user must name one."""
+    return names[0] if len(names) == 1 else "sky_centroid" if "sky_centroid" in names else None
 
 
 def to_arrow(column: Any) -> pa.Array:

@@ -62,6 +62,11 @@ def find_column(names: Sequence[str], candidates: Iterable[str], where: str = ""
     return None
 
 
+def has_position(names: Sequence[str]) -> bool:
+    plain = set(map(plain_name, names))
+    return all(plain.intersection(map(plain_name, usual)) for usual in (RA_NAMES, DEC_NAMES))
+
+
 def is_text(column: pa.Array) -> bool:
     kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
     return kind in (pa.string(), pa.large_string(), pa.string_view(), pa.binary())

@@ -22,7 +22,7 @@ from lensfinder.io.astropy_tables import (
     to_arrow,
     unit_of,
 )
-from lensfinder.io.columns import find_column
+from lensfinder.io.columns import find_column, has_position
 from lensfinder.io.fits_headers import Hdu, read_hdus
 from lensfinder.io.streams import local_path, open_bytes, parsing
 from lensfinder.io.text_tables import find_layout, text_batches
@@ -37,6 +37,9 @@ _WHOLE_FORMATS = {
     rb"<\?xml|<VOTABLE": "votable",
     rb"\\\w+ *=|\\ |\|.*\|\s*\n\| *(?:char|int|long|double|float|real)\b": "ascii.ipac",
     rb"Title:.*\nAuthors:": "ascii.mrt",
+    rb"<HEADER>": "ascii.tdat",
+    rb"(?:#.*\n)*.+\n\d*[NS](?:\t\d*[NS])+\r?\n": "ascii.rdb",
+    rb"\x89HDF": "hdf5",
 }
 # How astropy names the parts of a SkyCoord column, whose frame only it can read.
 _SKYCOORD_PART = re.compile(r".+\.(ra|l|lon)")
@@ -126,7 +129,7 @@ def _parquet_batches(url: str, names: list[str], wanted: list[int]) -> Iterator[
 
 
 def _fits(url: str) -> TableFile:
-    """The file's first table, and those with the same columns, as a catalog of several CCDs has."""
+    """The first table with positions, if any has, and those like it, as of several CCDs."""
     tables = [
         hdu
         for hdu in read_hdus(url)
@@ -134,7 +137,8 @@ def _fits(url: str) -> TableFile:
     ]
     if not tables:
         raise InputError(f"{redact(url)}: this FITS file holds no table.")
-    header = tables[0].header
+    placed = (t for t in tables if has_position([name for name, _ in _fits_columns(t.header)]))
+    header = next(placed, tables[0]).header
     units = _fits_columns(header)
     names = [name for name, _ in units]
     if len(tables) == 1 and any(map(_SKYCOORD_PART.fullmatch, names)):

@@ -1,4 +1,5 @@
 import gzip
+import warnings
 
 import numpy as np
 import pyarrow as pa
@@ -161,6 +162,36 @@ def test_the_centroid_and_not_a_corner_is_the_position(tmp_path, name, frame):
     corner = SkyCoord(RA, np.add(DEC, 1e-3), unit="deg")
     Table({"id": IDS, "sky_centroid": centre, "sky_bbox_ll": corner}).write(tmp_path / name)
     assert_usual(tmp_path / name)
+
+
+def test_another_skycoord_column_is_not_taken_for_the_position(tmp_path):
+    place, star = SkyCoord(RA, DEC, unit="deg"), SkyCoord(RA, np.add(DEC, 1), unit="deg")
+    Table({"id": IDS, "ra": RA, "dec": DEC, "star": star}).write(tmp_path / "a.fits")
+    assert_usual(tmp_path / "a.fits")
+    Table({"id": IDS, "star": star, "host": place}).write(tmp_path / "b.ecsv")
+    with pytest.raises(InputError, match=r"among 'id, star\.ra, star\.dec, host\.ra"):
+        read_positions(tmp_path / "b.ecsv")
+
+
+@pytest.mark.parametrize("form", ["hdf5", "ascii.tdat", "ascii.rdb", "ucd", "cartesian", "second"])
+def test_positions_are_found_wherever_astropy_put_them(tmp_path, form):
+    table, path = Table({"id": list(map(str, IDS)), "ra": RA, "dec": DEC}), tmp_path / "t"
+    if form == "ucd":
+        for name in "ra", "dec":
+            table[name].meta["ucd"] = f"pos.eq.{name};meta.main"
+        table.rename_columns(["ra", "dec"], ["p", "q"])
+        table.write(path, format="votable")
+    elif form == "cartesian":
+        place = SkyCoord(SkyCoord(RA, DEC, unit="deg").cartesian, representation_type="cartesian")
+        Table({"id": IDS, "place": place}).write(path, format="ascii.ecsv")
+    elif form == "second":
+        fits.HDUList([fits.PrimaryHDU(), *map(fits.BinTableHDU, [table[["id"]], table])]).writeto(
+            path
+        )
+    else:
+        with warnings.catch_warnings(action="ignore"):
+            table.write(path, format=form)
+    assert_usual(path)
 
 
 @pytest.mark.parametrize("form", ["fits", "parquet", "votable", "ascii.ecsv", "ascii.ipac"])
