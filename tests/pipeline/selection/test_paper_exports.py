@@ -178,3 +178,19 @@ def test_to_choose_by_what_the_run_lacks_is_an_error(tmp_path):
     give_grades(run, run.candidates()["id"], "NN")
     with pytest.raises(InputError, match="0 are chosen"):
         lensfinder.export(run, grade="A", mosaic=tmp_path / "m.pdf")
+
+
+def test_without_a_wcs_objects_go_by_id_and_there_is_no_footprint(tmp_path):
+    tile = objects(4, ra=np.full(4, np.nan), dec=np.full(4, np.nan))
+    run = make_run(tmp_path / "run", [tile], stamps=True)
+    best = lensfinder.rank(run, top=1)["id"][0]
+    lensfinder.export(run, out=tmp_path / "t.tex")
+    assert f"\n{best} & t0 & " in (tmp_path / "t.tex").read_text()
+    assert str(best) in [text.get_text() for text in run.show().axes[0].texts]
+    with pytest.raises(InputError, match="no footprint"):
+        lensfinder.export(run, footprint=tmp_path / "sky.fits")
+
+
+def test_a_table_without_rows_keeps_its_headings(own_columns):
+    assert r"a\_note & flux" in to_latex(own_columns[:0], {}).decode()
+    assert re.search(r"E\d+\.7 +uJy +flux", to_mrt(own_columns[:0], {}).decode())
