@@ -17,12 +17,11 @@ from lensfinder.storage.verdicts import Verdicts
 from lensfinder_core.cutting import Floats
 from lensfinder_core.purity.from_grades import Posterior, posterior
 from lensfinder_core.purity.from_scores import lenses_passing, total_lenses
+from lensfinder_core.purity.sampling import LEAST_GRADED_SHARE, covered
 from lensfinder_core.thresholds import count_at_least
 
 LEAST_SAMPLED = 30
 """Until this many of a campaign's objects are graded, it says nothing of the others."""
-LEAST_GRADED_SHARE = 0.9
-"""Grades given best first cover the ranks in which no more than a tenth was skipped."""
 LEAST_INJECTED = 100
 CUT_STEP = 1.02
 
@@ -58,7 +57,7 @@ class LensCounts:
         self._ids = sorted(graded.scores, key=lambda key: (-graded.scores[key], key))
         self._says_lens = np.array([graded.says_lens(key) for key in self._ids], bool)
         ranks = _distinct(self.ladder.ranks([graded.scores[key] for key in self._ids]))
-        fair, self.covered = self._fair(ranks, verdicts)
+        fair, self.covered = self._fair(ranks, graded)
         listed = [point.candidates for point in self.ranking.thresholds]
         self.cuts = np.unique([0, size, self.covered, *listed, *spaced])
 
@@ -81,13 +80,16 @@ class LensCounts:
 
     def _fair(self, ranks: NDArray[np.int64], verdicts: Verdicts) -> tuple[NDArray[np.bool_], int]:
         """The graded objects that were chosen by rank alone, and the ranks that they speak for."""
-        dense = np.arange(1, len(ranks) + 1) >= LEAST_GRADED_SHARE * ranks
-        covered = min(int(ranks[dense].max(initial=0)), self.ladder.size)
-        drawn = verdicts.sampled(self.ranking.scores_fingerprint)
-        sampled = np.array([key in drawn for key in self._ids], bool) & (ranks <= self.ladder.size)
+        size, scores = self.ladder.size, self.ranking.scores_fingerprint
+        best = min(covered(ranks), size)
+        drawn, in_turn = (
+            {i.id for i in verdicts.items("object", scores)},
+            verdicts.sampled(scores)[0],
+        )
+        sampled = np.array([key in in_turn for key in self._ids], bool) & (ranks <= size)
         if drawn and sampled.sum() >= min(LEAST_SAMPLED, LEAST_GRADED_SHARE * len(drawn)):
-            return sampled | (ranks <= covered), self.ladder.size
-        return ranks <= covered, covered
+            return sampled | (ranks <= best), size
+        return ranks <= best, best
 
     def _from_scores(self, lenses: LensScores | None) -> Floats:
         if lenses is None or not len(lenses):
@@ -159,6 +161,21 @@ class LensCounts:
             found = self.fitted.p_lens(ranks.astype(float), says_lens)
             chances = np.where(ranks <= self.covered, found, np.nan)
         return rows.append_column("p_lens", pa.array(chances, pa.float32()))
+
+
+def campaign_notes(verdicts: Verdicts, scores_fingerprint: str) -> list[str]:
+    """Why a campaign's grades say less than they might."""
+    if not verdicts.items("object", scores_fingerprint):
+        return [
+            "The scores have changed since the campaign was drawn, so it is no fair sample of "
+            "them. Its grades are kept. `lensfinder grade --sample N` draws another."
+        ]
+    if picked := verdicts.sampled(scores_fingerprint)[1]:
+        return [
+            f"{len(picked):,} graded objects of the sample say nothing of the survey yet, since "
+            "over a tenth of those before them are ungraded. Grade those too, with N for no lens."
+        ]
+    return []
 
 
 def _distinct(ranks: NDArray[np.int64]) -> NDArray[np.int64]:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from lensfinder.selection.known import KnownLenses
 from lensfinder.selection.learning import reordered
-from lensfinder.selection.lens_counts import LensCounts
+from lensfinder.selection.lens_counts import LensCounts, campaign_notes
 from lensfinder.selection.nulls import DEFAULT_RATES, choose_null, distributions
 from lensfinder.selection.ordering import best_objects, in_order, leaders, merge_systems, pieces_of
 from lensfinder.selection.score_spool import spool_scores
@@ -166,12 +166,8 @@ class Selector:
 
     def _notes(self, points: Sequence[OperatingPoint]) -> list[str]:
         notes = [note for note in (self.grades_note, self.known.note, self.null.note) if note]
-        drawn_from = {campaign.scores_fingerprint for campaign in self.verdicts.campaigns}
-        if drawn_from and scores_fingerprint(self.run) not in drawn_from:
-            notes.append(
-                "The scores have changed since the campaign was drawn, so it is no fair sample of "
-                "them. Its grades are kept. `lensfinder grade --sample N` draws another."
-            )
+        if self.verdicts.campaigns:
+            notes += campaign_notes(self.verdicts, scores_fingerprint(self.run))
         if self.null.record.kind == "simulated":
             if self.settings.null is None:
                 notes.append(

@@ -6,6 +6,7 @@ from functools import cached_property
 from statistics import fmean
 from typing import NamedTuple, Self
 
+import numpy as np
 import pyarrow as pa
 
 from lensfinder.storage.campaigns import Campaign, Item, read_campaigns
@@ -13,6 +14,7 @@ from lensfinder.storage.crossmatch import MATCH, id_positions, nearest_objects
 from lensfinder.storage.grades import VALUES, Grade, GradeLog, Letter, letter_of
 from lensfinder.storage.run_folder import RunFolder
 from lensfinder_core.purity.graders import generosities, mean_grade
+from lensfinder_core.purity.sampling import covered
 
 IS_LENS = {"A": True, "B": True, "C": None, "N": False}
 # Graded places whose distances from an object differ by more than this were different objects.
@@ -115,8 +117,20 @@ class Verdicts:
         current = (c for c in self.campaigns if c.scores_fingerprint == scores_fingerprint)
         return [item for campaign in current for item in campaign.items if item.kind == kind]
 
-    def sampled(self, scores_fingerprint: str) -> set[str | None]:
-        return {item.id for item in self.items("object", scores_fingerprint)}
+    def sampled(self, scores_fingerprint: str) -> tuple[set[str], set[str]]:
+        """The graded objects of the campaigns: those that were taken in turn, and the others.
+
+        Past a stretch that was skipped, the graded may have been picked by their looks.
+        """
+        in_turn: set[str] = set()
+        graded: set[str] = set()
+        for campaign in self.campaigns:
+            if campaign.scores_fingerprint == scores_fingerprint:
+                ids = [item.id or "" for item in campaign.items if item.kind == "object"]
+                places = np.flatnonzero([key in self.by_object for key in ids]) + 1
+                graded.update(ids[place - 1] for place in places)
+                in_turn.update(ids[place - 1] for place in places[places <= covered(places)])
+        return in_turn, graded - in_turn
 
     def planted(self, scores_fingerprint: str) -> list[bool]:
         """For each planted lens that was graded, whether the consensus found it."""

@@ -49,6 +49,18 @@ def test_a_graded_sheet_measures_every_threshold(run, tmp_path, monkeypatch, hel
     assert rows["p_lens"].sum() == pytest.approx(truth, rel=0.15)
 
 
+def test_a_sheet_with_only_its_lenses_marked_is_no_sample(run, tmp_path):
+    sheet = sheet_of(run, tmp_path / "sheet.csv", sample=300)
+    sheet["grade"] = np.where(sheet["id"] < FIRST_ID + LENSES, "A", "")
+    sheet.write(tmp_path / "back.csv")
+    lensfinder.grade(run, import_=tmp_path / "back.csv")
+    lensfinder.rank(run, top=1000)
+    ranking = json.loads(run.folder.read("thresholds.json"))
+    assert ranking["thresholds"][0]["lenses_from"] == "scores"
+    assert ranking["thresholds"][0]["lenses"] < 1.2 * LENSES
+    assert "Grade those too" in ranking["notes"][0]
+
+
 def test_a_run_keeps_its_sample_until_the_scores_change(run, tmp_path):
     first = sheet_of(run, tmp_path / "a.csv", sample=50)
     assert list(sheet_of(run, tmp_path / "b.fits")["id"]) == list(first["id"])
