@@ -1,9 +1,13 @@
-"""Headless Chromium for the tests of pages."""
+"""Headless Chromium and the grading server, for the tests of pages."""
 
 import shutil
+import threading
 from contextlib import contextmanager
 
 import pytest
+
+from lensfinder.grading.server import GradingServer
+from lensfinder.grading.session import Session
 
 QUIET = [
     "--disable-background-networking",
@@ -13,6 +17,16 @@ QUIET = [
     "--disable-sync",
     "--no-first-run",
 ]
+
+
+@contextmanager
+def serving(run):
+    with GradingServer(Session(run, "first")) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
 
 
 @contextmanager

@@ -116,10 +116,10 @@ def completeness_plot(rows: ReportRows) -> bytes:
 
 def completeness_panels(rows: ReportRows) -> dict[str, bytes]:
     """A picture for each quantity, by its label, so that a page can wrap them."""
-    pictures = {}
+    pictures, legend_lines = {}, (len({row["rate"] for row in rows}) + 1) // 2
     for quantity in _quantities(rows):
         figure, (axes,) = panels(size=(4.2, 3.4), left=0.18)
-        figure.subplots_adjust(top=0.97 - 0.06 * -(-len({row["rate"] for row in rows}) // 2))
+        figure.subplots_adjust(right=0.94, top=0.97 - 0.06 * legend_lines)
         _completeness_curves(axes, rows, quantity)
         pictures[QUANTITIES[quantity]] = png(figure)
     return pictures

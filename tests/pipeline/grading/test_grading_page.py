@@ -1,6 +1,5 @@
 import json
 import threading
-from contextlib import contextmanager
 from http.client import HTTPConnection
 
 import numpy as np
@@ -12,7 +11,7 @@ from lensfinder.grading.server import GradingServer
 from lensfinder.operations.rank import rank
 from lensfinder.storage.grades import Grade, record_grades
 from lensfinder.storage.verdicts import consensus, graded_objects
-from tests.browser import open_page
+from tests.browser import open_page, serving
 from tests.scored_runs import FIRST_ID, give_radii, make_run, objects
 
 MARKUP = "<b>tile</b>"
@@ -26,14 +25,6 @@ def run(tmp_path):
     rank(run)
     give_radii(run, 1.8)
     return run
-
-
-@contextmanager
-def serving(run):
-    with GradingServer(session.Session(run, "first")) as server:
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
-        yield server
-        server.shutdown()
 
 
 @pytest.fixture
