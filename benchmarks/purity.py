@@ -30,8 +30,8 @@ CAMPAIGNS = {
 }
 
 
-def searched(inputs, out, options):
-    return lensfinder.search(inputs, out, model=options.model, workers=options.workers)
+def searched(inputs, out, options, **more):
+    return lensfinder.search(inputs, out, model=options.model, workers=options.workers, **more)
 
 
 def unfamiliar(folder, options):
@@ -42,9 +42,9 @@ def unfamiliar(folder, options):
 
 
 def scores(folder, options):
-    def show(name, run, lenses=None):
+    def show(name, run, lenses=None, truth="presumably 0"):
         point = read_selection(run).ranking.thresholds[0]
-        truth = "presumably 0" if lenses is None else lenses_among(run.candidates(), lenses)
+        truth = truth if lenses is None else lenses_among(run.candidates(), lenses)
         stated = f"{point.lenses:.0f} ({point.lenses_low:.0f} to {point.lenses_high:.0f})"
         print(f"| {name} | {point.candidates} | {truth} | {stated} |", flush=True)
 
@@ -55,6 +55,9 @@ def scores(folder, options):
     if data := os.environ.get("LENSFINDER_REAL_DATA"):
         for name, path in {"Legacy Surveys": "legacy", "KiDS": "kids/field"}.items():
             show(f"{name}, real sky", searched(f"{data}/{path}", folder / path, options))
+        inputs, listed = f"{data}/kids/candidates", f"{data}/kids/candidates.csv"
+        run = searched(inputs, folder / "kids/candidates", options, catalog=listed)
+        show("54 published KiDS candidates, real sky", run, truth="presumably most")
     show("An unfamiliar mock", *unfamiliar(folder, options))
 
 

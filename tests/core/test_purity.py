@@ -2,9 +2,15 @@ import numpy as np
 import pytest
 
 from lensfinder_core.purity.from_grades import posterior
+from lensfinder_core.purity.from_scores import total_lenses
 from lensfinder_core.purity.graders import generosities, mean_grade, steps_below_sure
 from lensfinder_core.purity.sampling import stratified_sample
 from tests.experiments.campaigns import coverage
+
+
+def test_lenses_are_counted_although_none_is_as_striking_as_the_best_simulated_ones():
+    passing, recovered = np.array([0, 6, 400]), np.array([400, 600, 900])
+    assert total_lenses(passing, recovered, 1000).value == pytest.approx(10)
 
 
 def test_intervals_hold_the_truth_and_are_of_use():
