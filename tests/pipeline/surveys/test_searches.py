@@ -80,7 +80,7 @@ def test_scored_and_dropped_add_up_to_the_catalog(tmp_path, model):
     pixels = noise()
     pixels[:, :40] = np.nan
     path = write_image(tmp_path / "a_r.fits", pixels)
-    ra, dec = only_tile(path).grid.to_sky(x=[100, 10, 900, 120, 140, 160], y=100)
+    ra, dec = only_tile(path).grid.to_sky(x=[100, 10, 900, 120, 100, 160], y=100)
     ra[3] = np.nan
     columns = {"id": [1, 2, 3, 4, 1, 6], "ra": ra, "dec": dec, "mag": [20, 20, 20, 20, 20, 25]}
     Table(columns).write(tmp_path / "c.fits")
