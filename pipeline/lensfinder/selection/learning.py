@@ -48,7 +48,10 @@ def reordered(
         if after > before:
             merit = np.select([is_lens == 1, is_lens == 0], [np.inf, -np.inf], logits)
             selection = replace(selection, rows=_moved(selection, pool, merit, counts))
-            note += f", so the best {len(pool):,} are in that order."
+            note += (
+                f", so the best {len(pool):,} are in that order. The counts of lenses are still "
+                "for the committee's order, so the list may hold more."
+            )
         else:
             note += ", so it is not used."
     return replace(selection, ranking=ranking.model_copy(update={"notes": [*ranking.notes, note]}))

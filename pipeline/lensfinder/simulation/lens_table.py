@@ -51,5 +51,5 @@ def read_lens_table(url: Location, pixel_scale_arcsec: float, seed: int) -> Lens
             f"{redact(url)} describes no lenses. Expected rows with some of {', '.join(ranges)}."
         )
     if drawn := [name for name in ranges if name not in columns]:
-        log.warning("%s has no %s, so that is drawn.", redact(url), " or ".join(drawn))
+        log.warning("Not in %s, and so drawn at random: %s.", redact(url), ", ".join(drawn))
     return LensTable(columns, np.random.default_rng(seed).permutation(len(table)))

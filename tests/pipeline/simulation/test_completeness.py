@@ -88,7 +88,7 @@ def test_the_users_own_lenses_are_injected(no_reports, run, tmp_path, caplog):
     header = "theta_e_arcsec,Source_Mag,lens_total_mag,lens_redshift\n"
     (path := tmp_path / "own.csv").write_text(f"{header}2,22.5,20,0.4\n1.5,32,20,\n")
     lenses = Table(injected(run, lenses=path, count=20))
-    assert "has no source_r_eff_arcsec or source_redshift" in caplog.text
+    assert "drawn at random: source_r_eff_arcsec, source_redshift." in caplog.text
     bright, faint = (lenses[lenses["table_row"] == row] for row in (0, 1))
     assert {*bright["theta_e_arcsec"], *bright["source_mag"]} == {2, 22.5}
     assert np.ptp(bright["lens_redshift"]) == 0 < np.ptp(faint["lens_redshift"])
