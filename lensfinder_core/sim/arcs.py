@@ -61,8 +61,15 @@ def draw_arcs(draws: Draws, canvas: Canvas, deflector: Deflector, population: Po
     beta_x, beta_y = deflector.trace_grid(x=x, y=y)
     smooth = source.brightness(x=beta_x, y=beta_y, step_arcsec=step)
     knots = _knots(draws, source, beta_x, beta_y, step, theta_e)
-    layers = canvas.rebin(torch.cat([smooth, knots], 1), x=x, y=y)
+    layers = torch.cat([smooth, knots], 1)
     mag = draws.named("source_mag", draws.normal(population.source_mag, 0.85))
+    if singles := population.single_arc_share:
+        single = draws.chance(singles * ((theta_e - 1.0) / 1.5).clamp(0, 1))
+        towards = ((x - deflector.x) * source.x + (y - deflector.y) * source.y) / impact
+        layers *= 1 - single * torch.sigmoid(-5 * towards / theta_e)
+        # Without a counter-image, it takes a brighter arc to convince.
+        mag = mag - single * draws.uniform(0.0, 1.5)
+    layers = canvas.rebin(layers, x=x, y=y)
     redshift = draws.named("source_redshift", draws.log_normal(1.8, 0.42).clamp(0.6, 4.0))
     age = torch.where(draws.chance(0.12), draws.uniform(0.2, 0.9), draws.uniform(0.0, 0.2))
     share = (draws.uniform(0, 2) * population.clump_flux_fraction).clamp(max=0.9)
@@ -73,12 +80,15 @@ def draw_arcs(draws: Draws, canvas: Canvas, deflector: Deflector, population: Po
     return Arcs((layers[:, :1] * old).addcmul_(layers[:, 1:], young), magnification, mag)
 
 
-def draw_quasar_images(draws: Draws, canvas: Canvas, deflector: Deflector) -> Arcs:
-    """Two or four point images, their fluxes disturbed by microlensing."""
-    source_x, source_y = draws.offset(deflector.theta_e_arcsec * 0.4 * draws.uniform(0.03, 1.0))
+def draw_quasar_images(
+    draws: Draws, canvas: Canvas, deflector: Deflector, *, bright: Tensor | float = 0.0
+) -> Arcs:
+    """Two or four point images, their fluxes disturbed by microlensing. `bright` is 0 or 1."""
+    widest = deflector.theta_e_arcsec * (0.4 + 0.25 * bright)
+    source_x, source_y = draws.offset(widest * draws.uniform(0.03, 1.0))
     x, y, gain = deflector.point_images(x=source_x, y=source_y)
     gain = gain.clamp(max=25.0)
-    mag = draws.uniform(21.0, 24.5)
+    mag = draws.uniform(21.0, 24.5) - 2.5 * bright
     fluxes = galaxy_fluxes(draws, canvas, mag=mag, redshift=draws.uniform(1.2, 3.3), age=0.0)
     each, owners = draws.spawn(torch.full_like(mag, x.shape[1]))
     x, y, gains = (value.reshape(-1, 1, 1, 1) for value in (x, y, gain))

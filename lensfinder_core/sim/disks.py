@@ -12,8 +12,14 @@ from lensfinder_core.sim import light
 from lensfinder_core.sim.canvas import Canvas, Shape
 from lensfinder_core.sim.colours import redshift_of
 from lensfinder_core.sim.draws import Draws
-from lensfinder_core.sim.galaxies import Galaxy, draw_early_type, paint_early_type
+from lensfinder_core.sim.galaxies import (
+    Galaxy,
+    add_small_galaxies,
+    draw_early_type,
+    paint_early_type,
+)
 from lensfinder_core.sim.mass import to_axes
+from lensfinder_core.sim.pictures import GalaxyPictures
 
 
 def spiral(draws: Draws, canvas: Canvas, *, x: Tensor, y: Tensor) -> Tensor:
@@ -120,6 +126,34 @@ def compact_disk(draws: Draws, canvas: Canvas, *, x: Tensor, y: Tensor) -> Tenso
     disk += _texture(draws, canvas, galaxy, draws.uniform(0.0, 0.6))
     sky = _unit(light.fade(disk)) * galaxy.fluxes(draws, canvas, age=draws.uniform(0.0, 0.7))
     return _add_centre(draws, canvas, galaxy, sky, draws.log_uniform(0.02, 0.6), bar_length=size**0)
+
+
+def knot(draws: Draws, canvas: Canvas, *, x: Tensor, y: Tensor) -> Tensor:
+    """A star-forming region among others, on the patchy disk of a galaxy that fills the stamp."""
+    galaxy = _draw_disk(draws, x, y, draws.uniform(15.0, 19.5))
+    size = draws.log_uniform(0.15, 1.0) * canvas.size_px * canvas.pixel_scale_arcsec
+    dx, dy = draws.offset(size * draws.uniform(0.2, 1.6))
+    galaxy = replace(galaxy, shape=replace(galaxy.shape, x=x + dx, y=y + dy, r_eff_arcsec=size))
+    radius, azimuth = _polar(canvas, galaxy.shape)
+    phase = 2 * azimuth + radius.log() * draws.normal(0.0, 6.0) + draws.angle()
+    disk = radius.mul_(-1.68).addcmul_(phase.cos_(), draws.uniform(0.0, 1.0))
+    disk += _texture(draws, canvas, galaxy, draws.uniform(0.05, 0.6))
+    sky = _unit(light.fade(disk)) * galaxy.fluxes(draws, canvas, age=draws.uniform(0.0, 0.7))
+    mag = (galaxy.mag + draws.uniform(2.5, 7.0)).clamp(max=24.0)
+    each, owners = draws.spawn(draws.log_uniform(1.5, 30.0))
+    first = (owners.diff(prepend=owners.new_tensor([-1])) > 0).view(-1, 1, 1, 1)
+    dx, dy = each.offset(~first * each.log_uniform(4.0, 55.0) * canvas.pixel_scale_arcsec)
+    mag = mag[owners] + ~first * each.uniform(-0.5, 2.5)
+    return add_small_galaxies(
+        each, canvas, owners, sky, x=x[owners] + dx, y=y[owners] + dy, mag=mag
+    )
+
+
+def real_disk(
+    draws: Draws, canvas: Canvas, pictures: GalaxyPictures, *, x: Tensor, y: Tensor
+) -> Tensor:
+    galaxy = _draw_disk(draws, x, y, draws.uniform(16.8, 20.0) + draws.uniform(0.0, 2.8))
+    return pictures.late_type(draws, canvas, galaxy)
 
 
 def _draw_disk(draws: Draws, x: Tensor, y: Tensor, mag: Tensor) -> Galaxy:

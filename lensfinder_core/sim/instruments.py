@@ -1,6 +1,6 @@
 """Telescopes: the ranges of seeing, depth and noise, and what they do to a scene."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cache
 
 import numpy as np
@@ -14,6 +14,10 @@ from lensfinder_core.sim.draws import SHEET_SIGMAS_PX, Draws
 from lensfinder_core.sim.light import fade
 
 Range = tuple[float, float]
+
+POOR_SEEING, _POOR_DEPTH_MAG = 1.45, 1.6
+# Euclid's NISP, in its mosaics.
+_COARSE_FWHM_ARCSEC, _COARSE_SHEET = (0.36, 0.58), 4
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,14 @@ class Instrument:
     # The smallest Einstein radius drawn, in PSF widths.
     least_radius_fwhm: float = 0.85
     compact_disk_share: float = 0.0
+    # The most light in a displaced copy of the PSF's core, and in a ring around it.
+    psf_lopsided: float = 0.0
+    psf_ring: float = 0.0
+    # The share of stamps whose seeing is up to `POOR_SEEING` times worse. As many are
+    # shallower, and as many have strongly correlated noise.
+    poor_chance: float = 0.0
+    # Bands of a second camera, whose wider pixels were resampled to those of the first band.
+    coarse_bands: tuple[str, ...] = ()
 
     def canvas(self, size_px: int) -> Canvas:
         wavelengths = tuple(WAVELENGTHS_NM[band] for band in self.bands)
@@ -86,6 +98,11 @@ class Conditions:
     noise_sheet: Tensor
     photon_limit_sigma: Tensor
     psf_shoulder: Tensor
+    # The shares of the light in the displaced core and in the ring, and how far off they lie.
+    psf_echo: Tensor
+    psf_ring: Tensor
+    echo_x_arcsec: Tensor
+    echo_y_arcsec: Tensor
 
     def __getitem__(self, rows: Tensor | slice) -> Conditions:
         return Conditions(*(getattr(self, field.name)[rows] for field in fields(self)))
@@ -113,7 +130,7 @@ def draw_conditions(draws: Draws, instrument: Instrument) -> Conditions:
 
     shallower = torch.tensor(instrument.shallower_mag, device=draws.device).view(-1, 1, 1)
     shoulder, none = instrument.psf_shoulder, shallower.new_zeros(len(draws), 1, 1, 1)
-    return Conditions(
+    conditions = Conditions(
         present=_draw_present(draws, instrument),
         psf_fwhm_arcsec=draws.log_uniform(*instrument.psf_fwhm_arcsec) * scatter(0.15).exp(),
         psf_slope=draws.uniform(*instrument.psf_slope),
@@ -125,14 +142,61 @@ def draw_conditions(draws: Draws, instrument: Instrument) -> Conditions:
         noise_sheet=draws.choice((0.42, 0.33, 0.19, 0.06)).view(-1, 1, 1, 1),
         photon_limit_sigma=draws.log_uniform(*instrument.photon_limit_sigma),
         psf_shoulder=draws.uniform(-shoulder, shoulder).clamp(min=0) if shoulder else none,
+        psf_echo=none,
+        psf_ring=none,
+        echo_x_arcsec=none,
+        echo_y_arcsec=none,
+    )
+    if instrument.poor_chance:
+        conditions = _poorer(draws, conditions, instrument.poor_chance)
+    if instrument.psf_lopsided or instrument.psf_ring:
+        conditions = _with_echoes(draws, conditions, instrument)
+    return _coarser(draws, conditions, instrument) if instrument.coarse_bands else conditions
+
+
+def _poorer(draws: Draws, conditions: Conditions, chance: float) -> Conditions:
+    seeing = POOR_SEEING ** (draws.chance(chance) * draws.uniform(0.3, 1.0))
+    # Images with wider pixels are resampled a second time, which correlates their noise further.
+    smoothed = torch.where(draws.chance(0.25), _COARSE_SHEET, _COARSE_SHEET - 1)
+    lost_mag = draws.chance(chance) * draws.uniform(0.0, _POOR_DEPTH_MAG)
+    return replace(
+        conditions,
+        psf_fwhm_arcsec=conditions.psf_fwhm_arcsec * seeing,
+        noise=conditions.noise * 10 ** (0.4 * lost_mag),
+        noise_sheet=torch.where(draws.chance(chance), smoothed, conditions.noise_sheet),
+    )
+
+
+def _with_echoes(draws: Draws, conditions: Conditions, instrument: Instrument) -> Conditions:
+    """A ring within the core only flattens its top, as poor focus does, and may hold more light."""
+    in_fwhm = draws.uniform(0.35, 1.3)
+    x, y = draws.offset(conditions.best_fwhm_arcsec() * in_fwhm)
+    return replace(
+        conditions,
+        psf_echo=draws.uniform() ** 2 * instrument.psf_lopsided,
+        psf_ring=(draws.uniform() ** 2 * instrument.psf_ring / in_fwhm**2).clamp(max=0.75),
+        echo_x_arcsec=x,
+        echo_y_arcsec=y,
+    )
+
+
+def _coarser(draws: Draws, conditions: Conditions, instrument: Instrument) -> Conditions:
+    is_coarse = [band in instrument.coarse_bands for band in instrument.bands]
+    coarse = torch.tensor(is_coarse, device=draws.device).view(-1, 1, 1)
+    widths = [draws.log_normal(1.0, 0.07) for _ in is_coarse]
+    fwhm = torch.cat(widths, 1) * draws.uniform(*_COARSE_FWHM_ARCSEC)
+    return replace(
+        conditions,
+        psf_fwhm_arcsec=torch.where(coarse, fwhm, conditions.psf_fwhm_arcsec),
+        noise_sheet=torch.where(coarse, _COARSE_SHEET, conditions.noise_sheet),
     )
 
 
 def blur(sky: Tensor, conditions: Conditions, pixel_scale_arcsec: float) -> Tensor:
     """Convolve with each band's PSF. The convolution wraps around, so leave a margin."""
     size = sky.shape[-1]
-    k_y = torch.fft.fftfreq(size, device=sky.device)[:, None] * (2 * torch.pi)
-    k_x = torch.fft.rfftfreq(size, device=sky.device) * (2 * torch.pi)
+    k_y = torch.fft.fftfreq(size, device=sky.device, dtype=sky.dtype)[:, None] * (2 * torch.pi)
+    k_x = torch.fft.rfftfreq(size, device=sky.device, dtype=sky.dtype) * (2 * torch.pi)
     # Sines stand for the frequencies, so that a PSF narrower than two pixels does not ring.
     plus, cross = conditions.psf_e1, conditions.psf_e2
     k2 = (1 + plus) * _periodic_square(k_x) + (1 - plus) * _periodic_square(k_y)
@@ -144,29 +208,48 @@ def blur(sky: Tensor, conditions: Conditions, pixel_scale_arcsec: float) -> Tens
     transfer *= wider.sub_(1).mul_(conditions.psf_shoulder).add_(1)
     spectrum = torch.fft.rfft2(sky).mul_(transfer)
     if sky.shape[1] > 1:
-        spectrum.mul_(torch.exp(-1j * k_x * conditions.shift_x_px))
-        spectrum.mul_(torch.exp(-1j * k_y * conditions.shift_y_px))
+        spectrum.mul_(torch.exp(-1j * k_x.sin() * conditions.shift_x_px))
+        spectrum.mul_(torch.exp(-1j * k_y.sin() * conditions.shift_y_px))
+    if (conditions.psf_echo + conditions.psf_ring).any():
+        spectrum.mul_(_echoes(conditions, k_x, k_y, pixel_scale_arcsec))
     blurred: Tensor = torch.fft.irfft2(spectrum, s=(size, size))
     return blurred
+
+
+def _echoes(conditions: Conditions, k_x: Tensor, k_y: Tensor, pixel_scale_arcsec: float) -> Tensor:
+    """The transfer function of a core, its displaced copy and its ring."""
+    x, y = (p / pixel_scale_arcsec for p in (conditions.echo_x_arcsec, conditions.echo_y_arcsec))
+    k2 = _periodic_square(k_x) + _periodic_square(k_y)
+    ring = torch.special.bessel_j0(k2.sqrt() * torch.hypot(x, y))
+    echo = torch.exp(-1j * k_x * x) * torch.exp(-1j * k_y * y)
+    # Smoothed by a pixel, so that shifts by fractions of one do not ring.
+    both = (echo * conditions.psf_echo + ring * conditions.psf_ring) * fade(k2 * -0.6)
+    return both.add_(1 - conditions.psf_echo - conditions.psf_ring)  # type: ignore[no-any-return]
 
 
 def draw_noise(draws: Draws, conditions: Conditions, size_px: int) -> Tensor:
     """(N, B, size, size) noise of unit variance, correlated as resampling leaves it."""
     bands = conditions.noise.shape[1]
-    each, owners = draws.spawn(torch.full((len(draws),), bands))
-    return each.field(conditions.noise_sheet[owners], size_px).view(-1, bands, size_px, size_px)
+    each, _ = draws.spawn(torch.full((len(draws),), bands))
+    sheets = conditions.noise_sheet.expand_as(conditions.noise)
+    return each.field(sheets, size_px).view(-1, bands, size_px, size_px)
 
 
 def _draw_present(draws: Draws, instrument: Instrument) -> Tensor:
-    """All bands, all but u, a single one (most often the deepest red one), or any subset."""
+    """All bands, the deep ones, a single one (most often the deepest red one), or any subset."""
     bands = instrument.bands
     order = torch.arange(len(bands), device=draws.device).view(-1, 1, 1)
-    weights = [{"u": 0.1, "r": 3.0, "i": 1.3}.get(band, 0.8) for band in bands]
+    usual = {"u": 0.1, "r": 3.0, "i": 1.3, "z": 0.3, "y": 0.1}
+    weights = [usual.get(band, 0.8) * (band not in instrument.coarse_bands) for band in bands]
     single = order == draws.choice(weights).view(-1, 1, 1, 1)
     some = single | torch.cat([draws.chance(0.45) for _ in bands], 1)
-    no_u = single | (order != (bands.index("u") if "u" in bands else -1))
-    options = torch.stack([torch.ones_like(single), no_u, single, some])
-    chosen = draws.choice((0.25, 0.25, 0.35, 0.15)) * instrument.drops_bands
+    # The deep bands of a survey run from g to i, z or y.
+    reddest_nm = draws.uniform(800.0, 1100.0)
+    nm = reddest_nm.new_tensor(instrument.canvas(1).wavelengths_nm).view(-1, 1, 1)
+    deep = single | ((nm > WAVELENGTHS_NM["u"]) & (nm < reddest_nm))
+    options = torch.stack([torch.ones_like(single), deep, single, some])
+    shares = (0.4, 0.0, 0.5, 0.1) if instrument.coarse_bands else (0.17, 0.3, 0.35, 0.18)
+    chosen = draws.choice(shares) * instrument.drops_bands
     return options[chosen, torch.arange(len(draws), device=draws.device)]
 
 

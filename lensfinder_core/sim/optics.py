@@ -59,6 +59,10 @@ def conditions_of(
         noise_sheet=zero[:, :1].long() + int(np.abs(_SHEETS_PX - correlation_px).argmin()),
         photon_limit_sigma=zero[:, :1] + photon_limit_sigma,
         psf_shoulder=zero[:, :1],
+        psf_echo=zero[:, :1],
+        psf_ring=zero[:, :1],
+        echo_x_arcsec=zero[:, :1],
+        echo_y_arcsec=zero[:, :1],
     )
 
 

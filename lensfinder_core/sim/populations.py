@@ -17,8 +17,10 @@ IMPOSTOR_SHARES = {
     "star": 0.06,
     "artefact": 0.02,
 }
-# The instrument sets the share of compact disks, which only seeing makes impostors.
-KINDS = (*LENS_KINDS, *IMPOSTOR_SHARES, "compact_disk")
+# The instrument sets the share of compact disks, which only seeing makes impostors. Stored networks
+# name kinds by their places here, so a new one goes last.
+KINDS = (*LENS_KINDS, *IMPOSTOR_SHARES, "compact_disk", "knot", "star_pair")
+_IMPOSTORS = KINDS[len(LENS_KINDS) :]
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,10 @@ class Population:
 
     lens_fraction: float = 0.45
     quasar_fraction: float = 0.05
+    # The share of lensed quasars that outshine their lens, as those of shallow surveys do.
+    bright_quasar_share: float = 0.0
+    # Where there are pictures of real galaxies, the share of early types and disks that use them.
+    picture_share: float = 0.0
     impostor_shares: dict[str, float] = field(default_factory=lambda: dict(IMPOSTOR_SHARES))
     theta_e_median_arcsec: float = 1.25
     # Group-scale lenses, whose radii reach the edge of the stamp.
@@ -37,6 +43,8 @@ class Population:
     source_mag: float = 24.6
     # Over 1, sources lie further off the axis, and more lenses show just one short arc.
     source_offset: float = 1.0
+    # The share of the widest lenses that show one arc, as the flat core of a group's halo makes.
+    single_arc_share: float = 0.0
     clump_flux_fraction: float = 0.3
     neighbours_per_arcmin2: float = 60.0
     # A galaxy's light is never smooth to better than this, so fainter arcs on it cannot be told.
@@ -45,14 +53,14 @@ class Population:
     def __post_init__(self) -> None:
         if not 0 <= self.lens_fraction <= 1:
             raise ValueError(f"lens_fraction must be from 0 to 1, got {self.lens_fraction}")
-        if unknown := set(self.impostor_shares) - set(IMPOSTOR_SHARES):
-            raise ValueError(f"unknown kinds {sorted(unknown)}; known: {list(IMPOSTOR_SHARES)}")
+        if unknown := set(self.impostor_shares) - set(_IMPOSTORS):
+            raise ValueError(f"unknown kinds {sorted(unknown)}; known: {list(_IMPOSTORS)}")
 
     def shares(self) -> list[float]:
-        """The probability of each of `KINDS` but the last."""
+        """The probability of each of `KINDS`."""
         quasars = self.lens_fraction * self.quasar_fraction
         each = (1 - self.lens_fraction) / sum(self.impostor_shares.values())
-        impostors = [each * self.impostor_shares.get(kind, 0.0) for kind in IMPOSTOR_SHARES]
+        impostors = [each * self.impostor_shares.get(kind, 0.0) for kind in _IMPOSTORS]
         return [self.lens_fraction - quasars, quasars, *impostors]
 
     def with_more(self, *kinds: str) -> Population:

@@ -1,6 +1,7 @@
 """Noiseless scenes: an object of a given kind, and the field around it."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Protocol
 
 import torch
@@ -10,7 +11,8 @@ from lensfinder_core.sim import disks, galaxies
 from lensfinder_core.sim.canvas import Canvas
 from lensfinder_core.sim.deflector import Deflector, draw_deflector
 from lensfinder_core.sim.draws import Draws
-from lensfinder_core.sim.stars import star
+from lensfinder_core.sim.pictures import GalaxyPictures
+from lensfinder_core.sim.stars import star, star_pair
 
 
 class Painter(Protocol):
@@ -18,12 +20,28 @@ class Painter(Protocol):
         """N noiseless objects at these positions, as (N, B, size, size) before the PSF."""
 
 
-def lens_galaxy(
-    draws: Draws, canvas: Canvas, *, x: Tensor, y: Tensor, theta_e_arcsec: Tensor
-) -> tuple[Tensor, Deflector]:
-    """The light and the mass of lenses. The first other member of a group deflects too."""
+def _early_type(
+    draws: Draws, canvas: Canvas, x: Tensor, y: Tensor, pictures: GalaxyPictures | None
+) -> tuple[galaxies.Galaxy, Tensor]:
+    """A picture has lost its cusp to seeing and saturation, so a smooth model is mixed in."""
     host = galaxies.draw_early_type(draws, x=x, y=y)
     sky = galaxies.paint_early_type(draws, canvas, host)
+    if pictures:
+        sky.lerp_(pictures.early_type(draws, canvas, host), draws.uniform(0.4, 1.0))
+    return host, sky
+
+
+def lens_galaxy(
+    draws: Draws,
+    canvas: Canvas,
+    *,
+    x: Tensor,
+    y: Tensor,
+    theta_e_arcsec: Tensor,
+    pictures: GalaxyPictures | None = None,
+) -> tuple[Tensor, Deflector]:
+    """The light and the mass of lenses. The first other member of a group deflects too."""
+    host, sky = _early_type(draws, canvas, x, y, pictures)
     chance = torch.where(theta_e_arcsec > 1.6, 0.5, 0.22)
     members = galaxies.add_members(draws, canvas, host, sky, chance=chance)
     shape = host.shape
@@ -49,17 +67,20 @@ def lens_galaxy(
     )
 
 
-def elliptical(draws: Draws, canvas: Canvas, *, x: Tensor, y: Tensor) -> Tensor:
+def elliptical(
+    draws: Draws, canvas: Canvas, *, x: Tensor, y: Tensor, pictures: GalaxyPictures | None = None
+) -> Tensor:
     """A lens's galaxy, or its group, with nothing behind it."""
-    host = galaxies.draw_early_type(draws, x=x, y=y)
-    sky = galaxies.paint_early_type(draws, canvas, host)
+    host, sky = _early_type(draws, canvas, x, y, pictures)
     galaxies.add_members(draws, canvas, host, sky, chance=0.3)
     return sky
 
 
-def companions(draws: Draws, canvas: Canvas, *, x: Tensor, y: Tensor) -> Tensor:
+def companions(
+    draws: Draws, canvas: Canvas, *, x: Tensor, y: Tensor, pictures: GalaxyPictures | None = None
+) -> Tensor:
     """An elliptical with small galaxies that chance has put where images would be."""
-    sky = elliptical(draws, canvas, x=x, y=y)
+    sky = elliptical(draws, canvas, x=x, y=y, pictures=pictures)
     each, owners = draws.spawn(1 + 4 * draws.uniform() ** 2)
     dx, dy = each.offset(each.log_uniform(0.8, 4.5))
     mag = each.uniform(21.0, 25.0)
@@ -98,9 +119,14 @@ IMPOSTORS: dict[str, Painter] = {
     "compact_disk": disks.compact_disk,
     "faint": faint,
     "star": star,
+    "star_pair": star_pair,
+    "knot": disks.knot,
     # The detector, not the sky, makes these.
     "artefact": _nothing,
 }
+# These give way to pictures, whose own kind is unknown.
+DISKS = ("spiral", "edge_on", "irregular", "compact_disk")
+EARLY_TYPES = {"elliptical": elliptical, "companions": companions}
 _LARGE_NEIGHBOURS = {
     "elliptical": 0.25,
     "spiral": 0.2,
@@ -108,6 +134,14 @@ _LARGE_NEIGHBOURS = {
     "irregular": 0.15,
     "star": 0.25,
 }
+
+
+def painter(kind: str, pictures: GalaxyPictures | None) -> Painter:
+    if pictures and kind in DISKS:
+        return partial(disks.real_disk, pictures=pictures)
+    if pictures and kind in EARLY_TYPES:
+        return partial(EARLY_TYPES[kind], pictures=pictures)
+    return IMPOSTORS[kind]
 
 
 def add_field(

@@ -1,7 +1,9 @@
 """Labelled stamps: scenes, observed."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import product
 
 import numpy as np
 import torch
@@ -10,6 +12,8 @@ from torch import Tensor
 
 from lensfinder_core import STAMP_PX
 from lensfinder_core.sim import arcs, artefacts, scenes
+from lensfinder_core.sim.canvas import Canvas
+from lensfinder_core.sim.deflector import Deflector
 from lensfinder_core.sim.draws import Draws
 from lensfinder_core.sim.instruments import (
     Conditions,
@@ -18,6 +22,7 @@ from lensfinder_core.sim.instruments import (
     draw_conditions,
     draw_noise,
 )
+from lensfinder_core.sim.pictures import GalaxyPictures
 from lensfinder_core.sim.populations import KINDS, LENS_KINDS, Population
 
 # A stamp counts as a lens only if its arcs reach this signal-to-noise ratio.
@@ -30,6 +35,8 @@ CANVAS_PX = 112
 STAMP = slice(5, 5 + STAMP_PX)
 # Few enough stamps to stay in a CPU's cache.
 _CPU_CHUNK = 16
+# Around a brighter pixel, the rounding of a float32 FFT shows above the noise.
+_DAZZLING_SIGMA = 1e5
 
 
 @dataclass(frozen=True)
@@ -52,6 +59,7 @@ class Simulator:
     population: Population = field(default_factory=Population)
     seed: int = 0
     device: str = "cpu"
+    pictures: GalaxyPictures | None = None
 
     def batches(self, count: int, *, start: int = 0, size: int | None = None) -> Iterator[Stamps]:
         size = size or (BATCH if self.device == "cpu" else _GPU_BATCH)
@@ -67,7 +75,8 @@ class Simulator:
         conditions = draw_conditions(draws, self.instrument)
         least_px = torch.where(is_lens, 14.0, 2.0)
         footprint = artefacts.draw_footprint(draws, self.instrument, least_px=least_px)
-        sky, lensed = self._scenes(draws, kinds, conditions, footprint)
+        is_real = draws.chance(self.population.picture_share * bool(self.pictures)).flatten()
+        sky, lensed = self._scenes(draws, kinds, is_real, conditions, footprint)
         pixels = self._blurred(sky, conditions)
         lens_truth = np.full((4, len(draws)), np.nan, np.float32)
         for each, rows, theta_e, images in lensed:
@@ -77,9 +86,11 @@ class Simulator:
             lens_truth[:, rows.cpu().numpy()] = values.cpu().numpy()
         self._record(draws, pixels, conditions, footprint, kinds)
         names = ("theta_e_arcsec", "arc_snr", "magnification", "source_mag")
+        kind = np.array(KINDS)[kinds.cpu().numpy()]
+        kind[is_real.cpu().numpy() & np.isin(kind, scenes.DISKS)] = "picture"
         truth = {
             "index": np.asarray(indices, np.int64),
-            "kind": np.array(KINDS)[kinds.cpu().numpy()],
+            "kind": kind,
             "is_lens": lens_truth[1] >= DETECTABLE_SNR,
             **dict(zip(names, lens_truth, strict=True)),
             "psf_fwhm_arcsec": conditions.best_fwhm_arcsec().flatten().cpu().numpy(),
@@ -87,7 +98,12 @@ class Simulator:
         return Stamps(pixels, truth)
 
     def _scenes(
-        self, draws: Draws, kinds: Tensor, conditions: Conditions, footprint: artefacts.Footprint
+        self,
+        draws: Draws,
+        kinds: Tensor,
+        is_real: Tensor,
+        conditions: Conditions,
+        footprint: artefacts.Footprint,
     ) -> tuple[Tensor, list[tuple[Draws, Tensor, Tensor, arcs.Arcs]]]:
         """The unlensed light, and for each kind of lens its streams, rows, radii and arcs."""
         canvas, scale = self.instrument.canvas(CANVAS_PX), self.instrument.pixel_scale_arcsec
@@ -96,25 +112,23 @@ class Simulator:
         least = least_theta_e_arcsec(conditions, self.instrument.least_radius_fwhm)
         most = (0.75 * footprint.nearest_px()).clamp(max=0.45 * STAMP_PX) * scale
         sky, lensed = canvas.blank(draws), []
-        for number, kind in enumerate(KINDS if self.instrument.compact_disk_share else KINDS[:-1]):
-            each, rows = draws.spawn(kinds == number)
+        for kind, pictures in product(KINDS, [None, self.pictures] if self.pictures else [None]):
+            each, rows = draws.spawn((kinds == KINDS.index(kind)) & (is_real == bool(pictures)))
             if not len(each):
                 continue
             if kind not in LENS_KINDS:
-                sky[rows] = scenes.IMPOSTORS[kind](each, canvas, x=x[rows], y=y[rows])
+                sky[rows] = scenes.painter(kind, pictures)(each, canvas, x=x[rows], y=y[rows])
                 continue
             theta_e = arcs.draw_theta_e(
                 each, self.population, least_arcsec=least[rows], most_arcsec=most[rows]
             )
+            host = partial(scenes.lens_galaxy, each, canvas, x=x[rows], y=y[rows])
             if kind == "lensed_quasar":
-                theta_e = torch.where(theta_e > 2.0, each.uniform(1.0, 2.0), theta_e)
-            sky[rows], mass = scenes.lens_galaxy(
-                each, canvas, x=x[rows], y=y[rows], theta_e_arcsec=theta_e
-            )
-            if kind == "lensed_quasar":
-                images = arcs.draw_quasar_images(each, canvas, mass)
+                theta_e, light, images = self._quasars(each, canvas, host, theta_e, least[rows])
             else:
+                light, mass = host(theta_e_arcsec=theta_e, pictures=pictures)
                 images = arcs.draw_arcs(each, canvas, mass, self.population)
+            sky[rows] = light
             lensed.append((each, rows, theta_e, images))
         # Faint detections crowd around large objects, which deblending breaks up.
         large_chance = torch.where(kinds == KINDS.index("faint"), 0.6, 0.14).view(-1, 1, 1, 1)
@@ -122,13 +136,34 @@ class Simulator:
         scenes.add_field(draws, canvas, sky, per_arcmin2=density, large_chance=large_chance)
         return sky, lensed
 
+    def _quasars(
+        self,
+        draws: Draws,
+        canvas: Canvas,
+        host: Callable[..., tuple[Tensor, Deflector]],
+        theta_e: Tensor,
+        least_arcsec: Tensor,
+    ) -> tuple[Tensor, Tensor, arcs.Arcs]:
+        """Radii, lens light and images. Bright points can be told apart where arcs cannot."""
+        bright = draws.chance(self.population.bright_quasar_share)
+        theta_e = torch.where(theta_e > 2.0, draws.uniform(1.0, 2.0), theta_e)
+        close = torch.maximum(draws.log_normal(0.9, 0.35), 0.5 * least_arcsec)
+        theta_e = torch.where(bright, close, theta_e)
+        light, mass = host(theta_e_arcsec=theta_e)
+        light *= 10 ** (-0.4 * bright * draws.uniform(0.0, 2.5))
+        return theta_e, light, arcs.draw_quasar_images(draws, canvas, mass, bright=bright.float())
+
     def _blurred(self, sky: Tensor, conditions: Conditions) -> Tensor:
         pixels = sky.new_empty(*sky.shape[:2], STAMP_PX, STAMP_PX)
+        scale = self.instrument.pixel_scale_arcsec
         step = _CPU_CHUNK if sky.is_cpu else len(sky)
         for first in range(0, len(sky), step):
             rows = slice(first, first + step)
-            blurred = blur(sky[rows], conditions[rows], self.instrument.pixel_scale_arcsec)
-            pixels[rows] = blurred[..., STAMP, STAMP]
+            pixels[rows] = blur(sky[rows], conditions[rows], scale)[..., STAMP, STAMP]
+        dazzling = (sky.amax((2, 3), keepdim=True) > _DAZZLING_SIGMA * conditions.noise).any(1)
+        if len(some := dazzling.flatten().nonzero().flatten()):
+            exact = blur(sky[some].double(), conditions[some], scale)
+            pixels[some] = exact[..., STAMP, STAMP].float()
         return pixels
 
     def _add_arcs(

@@ -9,6 +9,7 @@ from lensfinder_core.sim import light
 from lensfinder_core.sim.canvas import Canvas
 from lensfinder_core.sim.colours import star_fluxes
 from lensfinder_core.sim.draws import Draws
+from lensfinder_core.sim.galaxies import add_small_galaxies
 from lensfinder_core.sim.mass import to_axes
 
 
@@ -25,6 +26,24 @@ def star(draws: Draws, canvas: Canvas, *, x: Tensor, y: Tensor) -> Tensor:
     sky.addcmul_(_spikes(draws, column, row), fluxes * draws.log_uniform(1e-5, 6e-4))
     halo_fluxes = star_fluxes(draws, canvas, mag=mag) * draws.log_uniform(0.002, 0.06)
     return sky.addcmul_(_halo(draws, column, row), halo_fluxes)
+
+
+def star_pair(draws: Draws, canvas: Canvas, *, x: Tensor, y: Tensor) -> Tensor:
+    """Two or three stars of like brightness: but for their colours, a quasar's images."""
+    mag = draws.uniform(15.5, 22.5)
+    everyone = torch.arange(len(draws), device=x.device)
+    fluxes = star_fluxes(draws, canvas, mag=mag)
+    sky = canvas.points(fluxes, everyone, canvas.blank(draws), x=x, y=y)
+    each, owners = draws.spawn(1 + draws.chance(0.15))
+    dx, dy = each.offset(each.log_uniform(0.6, 4.5))
+    fluxes = star_fluxes(each, canvas, mag=mag[owners] + each.uniform(0.0, 2.5))
+    canvas.points(fluxes, owners, sky, x=x[owners] + dx, y=y[owners] + dy)
+    # Chance may put a galaxy behind them, where a lens would be.
+    some, rows = each.spawn(each.chance(0.35))
+    part, owners = some.uniform(0.0, 1.0), owners[rows]
+    x, y = x[owners] + part * dx[rows], y[owners] + part * dy[rows]
+    mag = mag[owners] + some.uniform(0.5, 4.0)
+    return add_small_galaxies(some, canvas, owners, sky, x=x, y=y, mag=mag)
 
 
 def _spikes(draws: Draws, column: Tensor, row: Tensor) -> Tensor:

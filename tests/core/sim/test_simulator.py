@@ -39,7 +39,8 @@ def test_another_seed_gives_other_stamps(simulator, stamps):
 
 
 def test_every_kind_is_drawn_and_has_valid_pixels(simulator, stamps):
-    missing = set() if simulator.instrument.compact_disk_share else {"compact_disk"}
+    missing = {"knot", "star_pair"}
+    missing |= set() if simulator.instrument.compact_disk_share else {"compact_disk"}
     assert set(KINDS) - set(stamps.truth["kind"]) == missing
     assert not stamps.pixels.isinf().any()
     assert measure_background(stamps.pixels)[1].isfinite().any(1).all()
