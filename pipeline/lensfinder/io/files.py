@@ -70,12 +70,15 @@ def _for_bucket(signed: fsspec.AbstractFileSystem, path: str) -> fsspec.Abstract
     """Go without keys to a bucket that is open to all, if there are none or it refuses them."""
     key = path.partition("/")[0], os.environ.get("AWS_ENDPOINT_URL")
     if key not in _IS_PUBLIC:
+        asked = signed
         try:
-            _IS_PUBLIC[key] = _refuses(signed, path) and not _refuses(_unsigned(signed), path)
+            _IS_PUBLIC[key] = _refuses(asked, path) and not _refuses(
+                asked := _unsigned(signed), path
+            )
         except Exception as error:
             if not is_storage_fault(error):
                 raise
-            return signed  # and the caller meets the fault itself
+            return asked  # and the caller meets the fault itself
     return _unsigned(signed) if _IS_PUBLIC[key] else signed
 
 
