@@ -7,6 +7,7 @@ import argparse
 import csv
 import os
 import tempfile
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -16,12 +17,12 @@ from astropy.coordinates import SkyCoord
 
 import lensfinder
 from lensfinder.bundles.bundle import load_bundle
-from lensfinder_core.committee import Committee
 from lensfinder_core.metrics import Estimate, auc, bootstrap, recall_at_rate
 from lensfinder_core.sim.instruments import INSTRUMENTS
 from lensfinder_core.sim.populations import Population
 from lensfinder_core.sim.stamps import Simulator
 from lensfinder_core.thresholds import clopper_pearson
+from lensfinder_core.training.curriculum import TRAINING_INSTRUMENTS
 from lensfinder_core.training.held_out import held_out_metrics, is_clear
 
 MATCH_ARCSEC = 2.0
@@ -30,8 +31,8 @@ J1434 = {"ra": 218.727, "dec": 52.4808}
 SEED = 1999
 
 
-def show(test, measured, target=""):
-    print(f"| {test} | {measured} | {target} |", flush=True)
+def show(test, measured):
+    print(f"| {test} | {measured} |", flush=True)
 
 
 def rows_of(path):
@@ -43,15 +44,15 @@ def share(passed):
     return Estimate(passed.mean(), *clopper_pearson(int(passed.sum()), len(passed)))
 
 
-def kids(data, models, scratch):
-    """Candidates and field galaxies, both in r alone."""
+def kids_scores(data, model, scratch):
+    """Of the candidates, the field galaxies and the bright ones among those, all in r alone."""
     files = [data / "kids" / row["file"] for row in rows_of(data / "kids/candidates.csv")]
-    lenses = np.array(lensfinder.score(files, model=models["ground"])["score"])
+    lenses = np.array(lensfinder.score(files, model=model)["score"])
     galaxies = rows_of(data / "kids/field_galaxies.csv")
     run = lensfinder.search(
         data / "kids/field/field_r.fits.fz",
         scratch / "kids",
-        model=models["ground"],
+        model=model,
         catalog=data / "kids/field_galaxies.csv",
         workers=1,
     )
@@ -59,10 +60,14 @@ def kids(data, models, scratch):
     score_of = dict(zip(scored["id"], scored["score"], strict=True))
     listed = [row for row in galaxies if int(row["id"]) in score_of]
     field = np.array([score_of[int(row["id"])] for row in listed])
-    bright = field[[row["bright"] == "1" for row in listed]]
+    return lenses, field, field[[row["bright"] == "1" for row in listed]]
+
+
+def kids(data, models, scratch):
+    lenses, field, bright = kids_scores(data, models["ground"], scratch)
     recall = bootstrap(partial(recall_at_rate, rate=0.01), lenses, field)
-    show(f"KiDS, {len(lenses)} candidates: recall at 1% of {len(field)} galaxies", recall, 0.70)
-    show(f"KiDS: AUC against {len(bright)} bright galaxies", bootstrap(auc, lenses, bright), 0.93)
+    show(f"KiDS, {len(lenses)} candidates: recall at 1% of {len(field)} galaxies", recall)
+    show(f"KiDS: AUC against {len(bright)} bright galaxies", bootstrap(auc, lenses, bright))
 
 
 def blind_rank(inputs, out, model, *, ra, dec):
@@ -86,13 +91,13 @@ def euclid(data, models, scratch):
     for number, row in enumerate(rows_of(data / "euclid/labels.csv")):
         path, out = data / "euclid" / row["file"], scratch / f"euclid{number}"
         found = blind_rank(path, out, models["space"], ra=row["ra"], dec=row["dec"])
-        show(f"Euclid {path.stem}, blind", found, "first in 4, top three in all")
+        show(f"Euclid {path.stem}, blind", found)
 
 
 def cfhtls(data, models, scratch):
     folder = data / "formats/cfhtls_lens_j1434"
     found = blind_rank(folder, scratch / "cfhtls", models["ground"], **J1434)
-    show("CFHTLS J1434, blind", found, "first")
+    show("CFHTLS J1434, blind", found)
 
 
 def challenge(data, models, scratch):
@@ -105,7 +110,7 @@ def challenge(data, models, scratch):
         (score,) = lensfinder.score(files, model=models[name], pixel_scale=scale)["score"]
         scores[row["is_lens"] == "1"].append(score)
     test = f"Challenge, {len(scores[True])} lenses and {len(scores[False])} non-lenses: AUC"
-    show(test, bootstrap(auc, scores[True], scores[False]), 0.90)
+    show(test, bootstrap(auc, scores[True], scores[False]))
 
 
 def hst(data, models, scratch):
@@ -119,23 +124,39 @@ def hst(data, models, scratch):
         show(test, share(scores > np.quantile(null, 1 - rate)))
 
 
-def simulated(name, model, non_lenses):
-    """Bands are present or absent as in training."""
+def simulated(name, model, non_lenses, device):
+    """First the usual instrument, with bands absent at random; then what further bands add."""
     bundle = load_bundle(model)
     exact_above = np.quantile(bundle.null_scores(bundle.manifest.bands), 0.998)
-    committee = Committee(bundle.networks(), bundle.scheme(), exact_above=exact_above)
+    committee = bundle.committee(device, exact_above)
 
-    def scores_of(lens_fraction, start, count):
-        simulator = Simulator(INSTRUMENTS[name], Population(lens_fraction=lens_fraction), SEED)
+    usual, bands = INSTRUMENTS[name], bundle.manifest.bands
+
+    def scores_of(instrument, band_sets, lens_fraction, start, count):
+        simulator = Simulator(instrument, Population(lens_fraction=lens_fraction), SEED, device)
+        parts = []
         for stamps in simulator.batches(count, start=start):
-            wanted = is_clear(stamps.truth) if lens_fraction else slice(None)
-            yield committee.score(stamps.pixels.numpy()[wanted]).score
+            pixels = stamps.pixels[is_clear(stamps.truth) if lens_fraction else slice(None)]
+            parts.append(
+                [
+                    committee.score(pixels[:, : len(some)], [band in some for band in bands]).score
+                    for some in band_sets
+                ]
+            )
+        return np.concatenate(parts, axis=1)
 
-    null = np.concatenate(list(scores_of(0, 0, non_lenses)))
-    lenses = np.concatenate(list(scores_of(1, non_lenses, max(200, non_lenses // 60))))
-    for figure, value in held_out_metrics(lenses, null).items():
-        test = f"Simulated {name}, {len(lenses):,} clear lenses, {len(null):,} non-lenses: {figure}"
-        show(test, value, 0.80 if figure.endswith("1e-4") else "")
+    def measure(label, instrument, band_sets):
+        nulls = scores_of(instrument, band_sets, 0, 0, non_lenses)
+        found = scores_of(instrument, band_sets, 1, non_lenses, max(200, non_lenses // 60))
+        for some, lenses, null in zip(band_sets, found, nulls, strict=True):
+            sample = f"{label} {'+'.join(some)}, {len(lenses):,} clear lenses in {len(null):,}"
+            for figure, value in held_out_metrics(lenses, null).items():
+                show(f"Simulated {name}, {sample}: {figure}", value)
+
+    measure("some of", usual, [usual.bands])
+    if bands == TRAINING_INSTRUMENTS[name].bands:
+        every = replace(TRAINING_INSTRUMENTS[name], drops_bands=False)
+        measure("all of", every, [usual.bands, bands])
 
 
 REAL = {test.__name__: test for test in (kids, euclid, cfhtls, challenge, hst)}
@@ -147,6 +168,7 @@ def main():
     parser.add_argument("--non-lenses", type=int, default=300_000)
     parser.add_argument("--space", default="space", help="another model to test")
     parser.add_argument("--ground", default="ground", help="another model to test")
+    parser.add_argument("--device", default="cpu")
     options = parser.parse_args()
     tests, models = options.only.split(","), {"space": options.space, "ground": options.ground}
     data = os.environ.get("LENSFINDER_REAL_DATA")
@@ -154,13 +176,13 @@ def main():
         parser.error(f"--only takes some of {parser.get_default('only')}")
     if set(tests) & set(REAL) and not data:
         parser.error("LENSFINDER_REAL_DATA must name the folder of real images")
-    print("| test | measured (95% interval) | target |\n|---|---|---|")
+    print("| test | measured (95% interval) |\n|---|---|")
     with tempfile.TemporaryDirectory() as scratch:
         for test in tests:
             if test in REAL:
                 REAL[test](Path(data), models, Path(scratch))
             else:
-                simulated(test, models[test], options.non_lenses)
+                simulated(test, models[test], options.non_lenses, options.device)
 
 
 if __name__ == "__main__":

@@ -29,10 +29,10 @@ SEED = 2999
 REAL_LENSES = {"space": "hst", "ground": "kids/candidates"}
 
 
-def both_ways(name, batches):
+def both_ways(name, batches, bands=None):
     """The committee's float32 scores, a default search's scores, and which stamps it stopped."""
     exact, usual = Scorer.of(name, exact=True), Scorer.of(name, screen=True)
-    pairs = [(exact.score([pixels]), usual.score([pixels])) for pixels in batches]
+    pairs = [(exact.score([pixels], bands), usual.score([pixels], bands)) for pixels in batches]
     truth, found = (pa.concat_tables(column) for column in zip(*pairs, strict=True))
     stopped = found["flags"].to_numpy() & Flag.SCREENED > 0
     return truth["score"].to_numpy(), found["score"].to_numpy(), stopped
@@ -40,7 +40,8 @@ def both_ways(name, batches):
 
 def simulated(name, lens_fraction, count):
     simulator = Simulator(INSTRUMENTS[name], Population(lens_fraction=lens_fraction), SEED)
-    return both_ways(name, (stamps.pixels.numpy() for stamps in simulator.batches(count, size=512)))
+    batches = (stamps.pixels.numpy() for stamps in simulator.batches(count, size=512))
+    return both_ways(name, batches, simulator.instrument.bands)
 
 
 def real_lenses(name, data):

@@ -4,7 +4,7 @@ import math
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import torch
@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from lensfinder_core.inference.folding import fastest_dtype, optimise
 from lensfinder_core.inference.int8 import supports_int8
+from lensfinder_core.nets.polar import Polar
 from lensfinder_core.schemes import Scheme, for_some_bands
 
 # Small batches stay in a CPU's cache; a GPU needs large ones to be kept busy.
@@ -29,19 +30,28 @@ class Scores:
     """Each member's logit, (object, member), and what the catalog derives from them."""
 
     members: NDArray[np.float32]
+    weights: Sequence[float] | None = None
+    """Of the members, if they do not count equally."""
+
+    @classmethod
+    def joined(cls, parts: Sequence[Scores]) -> Scores:
+        return cls(np.concatenate([part.members for part in parts]), parts[0].weights)
 
     @property
     def score(self) -> NDArray[np.float32]:
         """The mean logit, which does not saturate for the best candidates."""
-        return np.asarray(self.members.mean(axis=1))
+        return self._mean(self.members)
 
     @property
     def probability(self) -> NDArray[np.float32]:
-        return torch.from_numpy(self.members).sigmoid().mean(dim=1).numpy()
+        return self._mean(torch.from_numpy(self.members).sigmoid().numpy())
 
     @property
     def spread(self) -> NDArray[np.float32]:
-        return np.asarray(self.members.std(axis=1))
+        return np.sqrt(self._mean(np.square(self.members - self.score[:, None])))
+
+    def _mean(self, values: NDArray[np.float32]) -> NDArray[np.float32]:
+        return np.asarray(np.average(values, axis=1, weights=self.weights), np.float32)
 
 
 class _Pass(NamedTuple):
@@ -63,11 +73,12 @@ class Committee:
         members: Sequence[nn.Module],
         scheme: Scheme,
         *,
+        weights: Sequence[float] | None = None,
         device: str = "cpu",
         exact_above: float = math.inf,
         cpu_batch: int = CPU_SCORING_BATCH,
     ) -> None:
-        self.scheme = scheme
+        self.scheme, self.weights = scheme, weights
         self.device = torch.device(device)
         self.exact_above = exact_above
         self.batch_size = GPU_SCORING_BATCH if self.device.type == "cuda" else cpu_batch
@@ -76,7 +87,9 @@ class Committee:
         self._passes: dict[bool, _Pass] = {}
         self._lock = threading.Lock()
 
-    def score(self, pixels: NDArray[np.float32], present: Sequence[bool] | None = None) -> Scores:
+    def score(
+        self, pixels: NDArray[np.float32] | Tensor, present: Sequence[bool] | None = None
+    ) -> Scores:
         """Score (object, band, 101, 101) stamps in any flux unit, with NaN for invalid pixels.
 
         If they lack some of the committee's bands, `present` tells which of those they hold.
@@ -89,14 +102,26 @@ class Committee:
                 # One thread at a time holds the device, while the others read and cut. cuDNN's
                 # default of TF32 would make the float32 pass inexact.
                 with self._lock, torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-                    logits[rows] = self._verdicts(torch.from_numpy(pixels[rows]), present)
+                    logits[rows] = self._verdicts(torch.as_tensor(pixels[rows]), present)
             except torch.OutOfMemoryError:
                 if self.batch_size == 1:
                     raise
                 self.batch_size //= 2
             else:
                 done = rows.stop
-        return Scores(logits)
+        return Scores(logits, self.weights)
+
+    def kinds(self, pixels: NDArray[np.float32]) -> NDArray[np.float32]:
+        """(object, kind) probabilities, from polar members that were trained on the simulator."""
+
+        def forward(batch: Tensor) -> Tensor:
+            inputs = self.scheme(batch)
+            return torch.stack(
+                [cast(Polar, m).kind_probabilities(inputs) for m in self._members], 1
+            )
+
+        chances = self._in_batches(forward, torch.from_numpy(pixels)).numpy()
+        return Scores(chances, self.weights).score
 
     def _verdicts(self, pixels: Tensor, present: tuple[bool, ...]) -> NDArray[np.float32]:
         scheme = for_some_bands(self.scheme, present)
@@ -104,7 +129,7 @@ class Committee:
         cheaper = self._int8 or fastest_dtype(self.device) != torch.float32
         quick = cheaper and self.exact_above > -math.inf
         logits = self._logits(inputs, self._pass(quick))
-        if quick and (best := logits.mean(axis=1) > self.exact_above).any():
+        if quick and (best := Scores(logits, self.weights).score > self.exact_above).any():
             logits[best] = self._logits(inputs[torch.from_numpy(best)], self._pass(False))
         return logits
 

@@ -14,7 +14,7 @@ from torch.nn import functional
 
 from lensfinder_core.preprocessing.arithmetic import constant
 from lensfinder_core.preprocessing.galaxy import find_centre, ring_numbers, unexplained
-from lensfinder_core.preprocessing.square import INPUT_PX, fovea_centres_px, foveated
+from lensfinder_core.preprocessing.square import INPUT_PX, fovea_centres_px, foveated, led
 
 ANGLES, RINGS = 64, 33
 
@@ -30,10 +30,25 @@ def polar(pixels: Tensor) -> Tensor:
     The channels are the stack of all bands, its fine detail, what no ellipse explains, the ring's
     number, and a colour for each band if there are several.
     """
-    square = foveated(pixels)
+    return _unrolled(foveated(pixels))
+
+
+def polar_led(pixels: Tensor) -> Tensor:
+    """As `polar`, with the first band in place of the stack."""
+    return _unrolled(led(pixels))
+
+
+def ring_radii_px() -> np.ndarray:
+    """Rings are 0.9 pixels apart near the centre, and 2.7 at the rim."""
+    steps = np.arange(RINGS)
+    radii = 0.7 + 0.9 * steps
+    return np.asarray(radii + (_OUTERMOST_PX - radii[-1]) * (steps / steps[-1]) ** 3.5)
+
+
+def _unrolled(square: Tensor) -> Tensor:
     middle = square[:, :1, _MIDDLE, _MIDDLE] * 2
     centre = find_centre(middle, torch.ones_like(middle), _REACH_PX)
-    places, per_px = _grid(pixels.device)
+    places, per_px = _grid(square.device)
     offsets = centre.repeat(1, RINGS)[:, None]
     grid = torch.addcmul(places.flatten(1), per_px.flatten(1), offsets).unflatten(2, (RINGS, 2))
     sampled = functional.grid_sample(square, grid, align_corners=True)
@@ -43,13 +58,8 @@ def polar(pixels: Tensor) -> Tensor:
 
 @cache
 def _grid(device: torch.device) -> tuple[Tensor, Tensor]:
-    """Where the cells lie on the foveated grid, and how far each moves for a pixel of offset.
-
-    Rings are 0.9 pixels apart near the centre, and 2.7 at the rim.
-    """
-    steps = np.arange(RINGS)
-    radii = 0.7 + 0.9 * steps
-    radii += (_OUTERMOST_PX - radii[-1]) * (steps / steps[-1]) ** 3.5
+    """Where the cells lie on the foveated grid, and how far each moves for a pixel of offset."""
+    radii = ring_radii_px()
     angles = np.arange(ANGLES)[:, None] * (2 * math.pi / ANGLES)
     points = np.stack([radii * np.cos(angles), radii * np.sin(angles)], -1)
 

@@ -8,17 +8,19 @@ import torch
 from torch import Tensor
 
 from lensfinder_core import STAMP_PX
-from lensfinder_core.polar import polar
+from lensfinder_core.polar import polar, polar_led
 from lensfinder_core.preprocessing.screen_input import screen_input
 from lensfinder_core.preprocessing.square import foveated, full_field, linear
 
 Scheme = Callable[[Tensor], Tensor]
 
 POLAR, FOVEATED, SCREEN = "polar-asinh-1", "foveated-asinh-1", "glance-1"
+POLAR_LED = "polar-led-1"
 FULL_FIELD, LINEAR = "full-field-asinh-1", "full-field-linear-1"
 # Stored weights depend on these, so neither a scheme nor its name ever changes.
 SCHEMES: dict[str, Scheme] = {
     POLAR: polar,
+    POLAR_LED: polar_led,
     FOVEATED: foveated,
     SCREEN: screen_input,
     FULL_FIELD: full_field,

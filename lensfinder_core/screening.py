@@ -48,11 +48,11 @@ class Screen:
             margins.append(self.margins(pixels))
             waiting.append(pixels[_is_asked(margins[-1])])
             if sum(map(len, waiting)) >= _WAITING:
-                verdicts.append(committee(np.concatenate(waiting)).members)
+                verdicts.append(committee(np.concatenate(waiting)))
                 waiting = []
         if waiting:
-            verdicts.append(committee(np.concatenate(waiting)).members)
-        return _combined(np.concatenate(margins), np.concatenate(verdicts))
+            verdicts.append(committee(np.concatenate(waiting)))
+        return _combined(np.concatenate(margins), Scores.joined(verdicts))
 
 
 def _is_asked(margins: NDArray[np.float32]) -> NDArray[np.bool_]:
@@ -60,11 +60,11 @@ def _is_asked(margins: NDArray[np.float32]) -> NDArray[np.bool_]:
     return np.asarray((margins >= 0) | (margins.view(np.uint32) % AUDIT_ONE_IN == 0))
 
 
-def _combined(margins: NDArray[np.float32], verdicts: NDArray[np.float32]) -> Screened:
+def _combined(margins: NDArray[np.float32], verdicts: Scores) -> Screened:
     asked, stopped = _is_asked(margins), margins < 0
-    members = np.empty((len(margins), verdicts.shape[1]), np.float32)
-    members[asked] = verdicts.clip(min=FLOOR)
+    members = np.empty((len(margins), verdicts.members.shape[1]), np.float32)
+    members[asked] = verdicts.members.clip(min=FLOOR)
     members[stopped] = margins[stopped, None] + (FLOOR - _GAP)
     audit = np.full(len(margins), np.nan, np.float32)
-    audit[asked & stopped] = verdicts[stopped[asked]].mean(axis=1)
-    return Screened(Scores(members), stopped, audit)
+    audit[asked & stopped] = verdicts.score[stopped[asked]]
+    return Screened(Scores(members, verdicts.weights), stopped, audit)

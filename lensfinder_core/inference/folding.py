@@ -33,7 +33,15 @@ def optimise(
     plain = (expand() if expand else copy.deepcopy(network)).eval().to(device)
     if int8 and isinstance(network, Polar):
         plain = in_integers(plain)
-    return _rewritten(plain, dtype)
+    plain = _rewritten(plain, dtype)
+    if isinstance(network, Polar) and network.prior:
+        return _Sum(plain, copy.deepcopy(network.prior).to(device))
+    return plain
+
+
+class _Sum(nn.Sequential):
+    def forward(self, inputs: Tensor) -> Any:
+        return sum(term(inputs) for term in self)
 
 
 def _rewritten(layer: nn.Module, dtype: torch.dtype) -> nn.Module:

@@ -42,5 +42,5 @@ def transplant(old: nn.Module, new: nn.Module, channels: ChannelSources) -> nn.M
     columns = [torch.zeros_like(weight[:, 0]) if c is None else weight[:, c] for c in channels]
     shape = new.state_dict()[f"{name}.weight"].shape
     state[f"{name}.weight"] = torch.stack(columns, 1).reshape(shape)
-    new.load_state_dict(state)
+    new.load_state_dict(new.state_dict() | state)
     return new.eval()

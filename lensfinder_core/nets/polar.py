@@ -11,6 +11,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from lensfinder_core.nets.prior import BrightnessPrior
+
 WIDTHS = (32, 64, 96, 160)
 AUXILIARY = 16
 """Further outputs: the logarithm of the Einstein radius, then a logit for each kind of object."""
@@ -122,10 +124,26 @@ def _transposed(maps: Tensor) -> Tensor:
 
 
 class Polar(nn.Module):
-    """(N, channels, 64, 33) to (N,) logits."""
+    """(N, channels, 64, 33) to (N,) logits.
 
-    def __init__(self, *, channels: int, widths: Sequence[int] = WIDTHS) -> None:
+    It does not look at the channels in `ignores`. `prior` holds the terms of a `BrightnessPrior`,
+    which scoring adds and training does not.
+    """
+
+    seen: Tensor
+
+    def __init__(
+        self,
+        *,
+        channels: int,
+        widths: Sequence[int] = WIDTHS,
+        ignores: Sequence[int] = (),
+        prior: Sequence[float] = (),
+    ) -> None:
         super().__init__()
+        self.prior = BrightnessPrior(*prior) if prior else None
+        seen = torch.tensor([float(channel not in ignores) for channel in range(channels)])
+        self.register_buffer("seen", seen.view(-1, 1, 1), persistent=False)
         self.layers = layout(channels, widths)
         self.blocks = nn.Sequential(
             *(MirroredBlock(layer, lifts=i == 0) for i, layer in enumerate(self.layers))
@@ -135,11 +153,14 @@ class Polar(nn.Module):
         self.hints = nn.Linear(widths[-1] // 2, AUXILIARY)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        return self.with_auxiliary(inputs)[0]
+        logits = self.with_auxiliary(inputs)[0]
+        return logits + self.prior(inputs) if self.prior else logits
 
     def features(self, inputs: Tensor) -> Tensor:
         """(N, feature): what the last layer reads. No flip or quarter turn changes them."""
-        pairs: Tensor = self.blocks(_transposed(inputs)).amax((2, 3)).unflatten(1, (2, -1))
+        pairs: Tensor = (
+            self.blocks(_transposed(inputs * self.seen)).amax((2, 3)).unflatten(1, (2, -1))
+        )
         return pairs.mean(1)
 
     def with_auxiliary(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
@@ -153,14 +174,14 @@ class Polar(nn.Module):
 
     @torch.no_grad()
     def expanded(self) -> nn.Module:
-        """An equal network of plain layers, for inference."""
+        """An equal network of plain layers, for inference, but for the prior."""
         was_training = self.training
         self.eval()
         modules: list[nn.Module] = []
         for block in self.blocks:
             assert isinstance(block, MirroredBlock)
             conv, norm = nn.Conv2d(*block.layer, bias=False), nn.BatchNorm2d(block.layer.outputs)
-            conv.weight.copy_(block.kernel())
+            conv.weight.copy_(block.kernel() * (self.seen if block.lifts else 1))
             names = ("running_mean", "running_var", "weight", "bias")
             norm.load_state_dict(dict(zip(names, block.norm(), strict=True)), strict=False)
             modules += [Wrap(block.rim), conv, norm, nn.ReLU(True)]

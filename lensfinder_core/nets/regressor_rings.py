@@ -35,6 +35,8 @@ def _along_the_radius(inputs: int, outputs: int, size: int) -> nn.Module:
 class RingNet(Regressor):
     """For (N, bands, H, W) pixels in units of the noise, NaN invalid.
 
+    Of more bands it reads the first, and the next one present stands in if the last is absent.
+
     A turn of the stamp only shifts the angle, which is pooled away, and a larger ring only shifts
     the radius, along which the weights are shared. Quarter turns leave the result as it is, and
     `views` adds the mirror image. Every second ring proposes a radius, a width and a weight, so
@@ -56,6 +58,7 @@ class RingNet(Regressor):
         if angles % 32 or rings % 2:
             raise ValueError(f"expected 32 n angles and 2 n rings, found {angles} and {rings}")
         self.rings, self.step_px, self.angles, self.reach_px = rings, step_px, angles, reach_px
+        self.bands = bands
         self.cell_arcsec = 2 * step_px * pixel_scale_arcsec
         self.fine = nn.Sequential(
             _AroundTheRing(CHANNELS_PER_BAND * bands, width, (1, 2)),
@@ -77,8 +80,12 @@ class RingNet(Regressor):
         nn.init.zeros_(self.vote.weight)
 
     def features(self, images: Tensor) -> Tensor:
+        read = images[:, : self.bands].clone() if images.shape[1] > self.bands else images
+        for band in images[:, self.bands :].unbind(1):
+            absent = read[:, -1].isnan().all((1, 2))
+            read[absent, -1] = band[absent]
         return polar_features(
-            images,
+            read,
             rings=self.rings,
             step_px=self.step_px,
             angles=self.angles,

@@ -56,6 +56,22 @@ def stretch(bands: Tensor) -> Tensor:
     return torch.cat(channels, 1)
 
 
+def led(pixels: Tensor) -> Tensor:
+    """As `foveated`, for one sharp band and coarser ones, which would blur a stack.
+
+    Shape is read from the first band that is present, and colours are against a blurred copy of it.
+    """
+    bands = normalise(pixels)
+    present = bands.abs().amax((2, 3), keepdim=True) > 0
+    leads = present & (present.cumsum(1) == 1)
+    sharp, blur = (bands * leads).sum(1, keepdim=True), _blur(bands.device)
+    light = _asinh(sharp)
+    channels = [light * 0.5, (light - on_both_axes(blur, light)).mul_(4)]
+    if bands.shape[1] > 1:
+        channels.append(_asinh(bands).sub_(_asinh(on_both_axes(blur, sharp))) * (present & ~leads))
+    return torch.cat(channels, 1)
+
+
 def _asinh(in_sigmas: Tensor) -> Tensor:
     """asinh(sigmas / 2), linear within the noise."""
     return asinh(in_sigmas.clamp(min=-12.0).mul_(0.5))

@@ -12,7 +12,7 @@ from lensfinder_core.cutting import Floats
 from lensfinder_core.metrics import Estimate
 from lensfinder_core.thresholds import CONFIDENCE, clopper_pearson
 
-LEAST_COMPLETENESS = 1 / 2
+LEAST_COMPLETENESS = 0.4
 """Higher thresholds would rest on the most striking lenses, whose share simulations overstate."""
 _TAIL = (1 - CONFIDENCE) / 2
 

@@ -20,20 +20,24 @@ from lensfinder_core.sim.instruments import Instrument
 from lensfinder_core.sim.populations import Population
 from lensfinder_core.sim.stamps import Simulator
 
-_BLOCK = 128
+_BLOCK, _GPU_BLOCKS = 128, 8
 _OFF_CENTRE_ARCSEC = 0.6
 
 
 def radius_examples(
     instrument: Instrument, count: int, *, seed: int, device: str = "cpu"
 ) -> Iterator[tuple[Tensor, Tensor]]:
-    """Batches of stamps, on the CPU, and their radii in arcsec, which are NaN for non-lenses."""
+    """Batches of stamps, and their radii in arcsec, which are NaN for non-lenses."""
     mix = _mix(instrument)
-    for block, start in enumerate(range(0, count, _BLOCK)):
-        indices = np.arange(start, min(start + _BLOCK, count))
-        stamps = Simulator(*mix[block % len(mix)], seed, device).draw(indices)
-        pixels = _roughened(Draws(seed + 1, indices), stamps.pixels.cpu(), instrument)
-        yield pixels, torch.from_numpy(stamps.truth["theta_e_arcsec"])
+    # A GPU is quick only in large batches, so it takes several blocks of one kind at once.
+    together = len(mix) * _BLOCK * (1 if device == "cpu" else _GPU_BLOCKS)
+    for start in range(0, count, together):
+        numbers = np.arange(start, min(start + together, count))
+        for turn, kind in enumerate(mix):
+            if len(indices := numbers[numbers // _BLOCK % len(mix) == turn]):
+                stamps = Simulator(*kind, seed, device).draw(indices)
+                pixels = _roughened(Draws(seed + 1, indices, device), stamps.pixels, instrument)
+                yield pixels, torch.from_numpy(stamps.truth["theta_e_arcsec"])
 
 
 def example_features(
@@ -77,10 +81,11 @@ def _roughened(draws: Draws, pixels: Tensor, instrument: Instrument) -> Tensor:
     """
     size = pixels.shape[-1]
     for sheet, most in ((4, 0.015), (6, 0.04)):
-        ripple = draws.field(torch.full((len(draws),), sheet), size)
+        ripple = draws.field(torch.full((len(draws),), sheet, device=draws.device), size)
         pixels = pixels * ripple.mul_(most * draws.uniform() ** 2).add_(1)
     reach = round(_OFF_CENTRE_ARCSEC / instrument.pixel_scale_arcsec)
     dx, dy = draws.offset(draws.uniform(0.0, reach) * draws.chance(0.3))
     columns, rows = ((reach + step).round().long().flatten() for step in (dx, dy))
     padded = functional.pad(pixels, [reach] * 4, value=torch.nan)
-    return padded.unfold(2, size, 1).unfold(3, size, 1)[torch.arange(len(pixels)), :, rows, columns]
+    each = torch.arange(len(pixels), device=draws.device)
+    return padded.unfold(2, size, 1).unfold(3, size, 1)[each, :, rows, columns]

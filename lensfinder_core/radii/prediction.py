@@ -79,8 +79,9 @@ def stamp_features(
     the committee's coarser grid would blur the radius.
     """
     parts = []
-    for start in range(0, len(pixels), RADIUS_BATCH):
-        batch = torch.asarray(pixels[start : start + RADIUS_BATCH], dtype=torch.float32, copy=True)
+    step = len(pixels) if isinstance(pixels, Tensor) and pixels.is_cuda else RADIUS_BATCH
+    for start in range(0, len(pixels), step):
+        batch = torch.asarray(pixels[start : start + step], dtype=torch.float32, copy=True)
         sky, noise = measure_background(batch)
         batch.sub_(sky[..., None, None]).div_(noise[..., None, None])
         parts.append(network.features(batch).to(dtype))

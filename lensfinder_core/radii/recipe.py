@@ -41,7 +41,7 @@ def network_options(instrument: Instrument) -> dict[str, Any]:
         "reach_px": min(12, max(3, round(0.9 / scale))),
     }
     if instrument.psf_fwhm_arcsec[0] > 2 * scale:
-        return {**shared, "rings": 28, "step_px": 1.25, "angles": 32}
+        return {**shared, "rings": 38, "step_px": 1.25, "angles": 32}
     return {**shared, "rings": 40, "step_px": 1.0, "angles": 64}
 
 
@@ -78,17 +78,18 @@ def train_ensemble(
         loss = train_network(network, examples[spare:], examples[:spare], schedule, device=device)
         log(f"radius network {index + 1} of {len(networks)}: validation NLL {loss:.3f}")
     del examples
-    return calibrated(networks, instrument, recipe)
+    return calibrated(networks, instrument, recipe, device)
 
 
 def calibrated(
-    networks: Sequence[Regressor], instrument: Instrument, recipe: RadiusRecipe
+    networks: Sequence[Regressor], instrument: Instrument, recipe: RadiusRecipe, device: str = "cpu"
 ) -> RadiusEstimator:
     seed = CALIBRATION_STREAM + 2 * recipe.seed
-    held_out = simulated_features(networks[0], instrument, recipe.held_out, seed)
+    held_out = simulated_features(networks[0], instrument, recipe.held_out, seed, device)
     truth = held_out.theta_e_arcsec.double().numpy()
-    found = predict(networks, held_out.features)
-    calibration = calibrate(held_out.features, found, truth, trained_range_arcsec(instrument))
+    features = held_out.features.cpu()
+    found = predict(networks, features)
+    calibration = calibrate(features, found, truth, trained_range_arcsec(instrument))
     return RadiusEstimator(networks, calibration.to_json())
 
 

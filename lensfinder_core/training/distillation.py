@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -30,6 +30,8 @@ FEWEST_LENSES = 1000
 
 _STAMPS_IN_ROUNDS = 3.0
 _CALIBRATION_IN_ROUNDS = 0.4
+# The longer the members train, the longer the screen does.
+_MEMBER_ROUNDS_FOR_ONE, _FEWEST_EPOCHS, _MOST_STEPS = 8, 4, 5000
 # In logits. Softer labels rank doubtful real lenses below the faint galaxies that are surely none.
 _SOFTNESS = 0.25
 
@@ -51,7 +53,7 @@ def distil(
     *,
     device: str = "cpu",
 ) -> Distilled | None:
-    """Train on the first two rounds of `source`. None if they hold too few lenses to fix a cut."""
+    """Train on the first rounds of `source`. None if a round holds too few lenses to fix a cut."""
     guarded = guarded_score(null)
     calibration = int(_CALIBRATION_IN_ROUNDS * recipe.stamps)
     if calibration < 2 * FEWEST_LENSES:
@@ -59,16 +61,21 @@ def distil(
 
     def taught(round_: int, count: int) -> Iterator[Batch]:
         for pixels, truth in source(round_, count):
-            above = committee.score(pixels.cpu().numpy()).score - guarded
+            above = committee.score(pixels).score - guarded
             yield pixels, {**truth, "is_lens": expit(above / _SOFTNESS)}
 
     with torch.random.fork_rng([]):
         seed_globally(recipe.seed)
         network = nets.build(ARCHITECTURE, **OPTIONS)
-    once = replace(recipe, stamps=int(_STAMPS_IN_ROUNDS * recipe.stamps), batch_size=128)
-    sampler = sampler_for(once, taught, screen_input, once.steps)
-    in_half_precision(Trainer(network, once, sampler, steps=once.steps, device=device).finish())
-    fresh = source(1, calibration)
+    stamps, batch_size = int(_STAMPS_IN_ROUNDS * recipe.stamps), max(128, recipe.batch_size)
+    own = Recipe(stamps=stamps, batch_size=batch_size, seed=recipe.seed)
+    rounds = max(1, recipe.member_rounds // _MEMBER_ROUNDS_FOR_ONE)
+    steps = max(2 * recipe.member_rounds * recipe.steps, _FEWEST_EPOCHS * stamps // batch_size)
+    round_steps = min(steps, _MOST_STEPS) // rounds
+    sampler = sampler_for(own, taught, screen_input, round_steps)
+    trainer = Trainer(network, own, sampler, steps=rounds * round_steps, device=device)
+    in_half_precision(trainer.finish())
+    fresh = source(rounds, calibration)
     lenses = (pixels.cpu().numpy()[truth["is_lens"]] for pixels, truth in fresh)
     cut = highest_safe_cut(network, committee, lenses, guarded)
     return Distilled(network, cut, guarded) if math.isfinite(cut) else None

@@ -15,11 +15,12 @@ Bands = tuple[str, ...]
 CLEAR_SNR = 20.0
 # Fewer non-lenses than this over a threshold do not fix it.
 _FEWEST_OVER = 3
+_USUAL = (*map(tuple, ("ugri", "griz", "gri", "g", "r", "i")), ("vis",))
 
 
 def usual_band_sets(bands: Bands) -> list[Bands]:
     """All the bands, and those subsets of them that surveys often have."""
-    subsets = [s for s in (("g", "r", "i"), ("r",), ("i",)) if set(s) < set(bands)]
+    subsets = [s for s in _USUAL if set(s) < set(bands)]
     return [bands, *(tuple(band for band in bands if band in subset) for subset in subsets)]
 
 
@@ -36,7 +37,7 @@ def score_batches(
         truths.append(truth)
         for subset, parts in scores.items():
             present = [band in subset for band in bands]
-            parts.append(committee.score(pixels[:, present].cpu().numpy(), present).score)
+            parts.append(committee.score(pixels[:, present], present).score)
     columns = {name: np.concatenate([truth[name] for truth in truths]) for name in truths[0]}
     return {subset: np.concatenate(parts) for subset, parts in scores.items()}, columns
 

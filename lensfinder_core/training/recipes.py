@@ -38,6 +38,8 @@ class Recipe:
     member_rounds: int = 4
     steps: int = 2500
     epochs: float | None = None
+    # Only the first layer's weights for colours learn, so scores in a single band stay as they are.
+    colours_only: bool = False
     # The input of networks that see the whole stamp. Each is multiplied by up to 1 +- `gain`, and
     # then up to +- `offset` is added.
     preprocessing: str = FULL_FIELD

@@ -14,6 +14,7 @@ from lensfinder_core.nets.paper import Published, Views
 from lensfinder_core.nets.paper_layers import Drop, Norm
 from lensfinder_core.nets.polar import Polar
 from lensfinder_core.nets.symmetry import ORIENTATIONS, orient
+from lensfinder_core.schemes import POLAR, channels_of
 from lensfinder_core.training.optimisers import optimisers
 from lensfinder_core.training.pool import UNKNOWN_KIND, Pool
 from lensfinder_core.training.recipes import Recipe
@@ -47,13 +48,15 @@ class Trainer:
         self._device = torch.device(device)
         self._is_paper = recipe.name == "paper"
         self._in_bf16 = not self._is_paper and fastest_dtype(self._device) == torch.bfloat16
-        self._optimisers = optimisers(network, adam_only=self._is_paper)
+        self._optimisers = optimisers(network, adam_only=self._is_paper or recipe.colours_only)
+        if recipe.colours_only:
+            _freeze_all_but_colours(network)
 
     def step(self) -> float:
         """Learn from one batch, and return its cross-entropy."""
         batch = self._sampler.batch(self.done).to(self._device)
         seed_globally(self._recipe.seed, self._member, self.done + 1)
-        self.network.train()
+        self.network.train(not self._recipe.colours_only)
         progress = (self.done + 0.5) / self.steps
         rate = 1.0 if self._is_paper else min(progress / _WARM_UP, 1 - progress)
         if self._is_paper:
@@ -132,6 +135,12 @@ class Trainer:
                 layer.blend = 0.6 ** (age / 1000)
             elif isinstance(layer, Drop):
                 layer.p = 0.5 - 0.5 * 0.5 ** (age / 2000)
+
+
+def _freeze_all_but_colours(network: nn.Module) -> None:
+    first = network.requires_grad_(False).get_parameter("blocks.0.weight").requires_grad_(True)
+    is_colour = torch.arange(first.shape[1], device=first.device) >= channels_of(POLAR, 1)
+    first.register_hook(is_colour.view(-1, 1, 1).mul)
 
 
 def _auxiliary_loss(outputs: Tensor, batch: Pool) -> Tensor:

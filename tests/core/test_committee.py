@@ -7,12 +7,11 @@ import torch
 from lensfinder.bundles.bundle import load_bundle
 from lensfinder_core import committee as module
 from lensfinder_core import nets
-from lensfinder_core.committee import Committee
+from lensfinder_core.committee import Committee, Scores
 from lensfinder_core.inference import int8
 from lensfinder_core.preprocessing.square import foveated, input_channels
-from lensfinder_core.sim.instruments import INSTRUMENTS
-from lensfinder_core.sim.populations import Population
 from lensfinder_core.sim.stamps import Simulator
+from lensfinder_core.training.curriculum import TRAINING_INSTRUMENTS
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 
@@ -65,7 +64,7 @@ def test_float32_path_equals_the_eager_networks(members, pixels, eager, device):
 def test_the_quick_pass_follows_float32_and_does_not_tie(device):
     bundle = load_bundle("space")
     networks, scheme = bundle.networks(), bundle.scheme()
-    stamps = Simulator(INSTRUMENTS["space"], Population(), seed=7).draw(range(128)).pixels.numpy()
+    stamps = Simulator(TRAINING_INSTRUMENTS["space"], seed=7).draw(range(128)).pixels.numpy()
     quick = Committee(networks, scheme, device=device).score(stamps).score
     exact = Committee(networks, scheme, exact_above=-math.inf).score(stamps).score
     assert (quick - exact).std() < 0.05 * exact.std()
@@ -114,3 +113,10 @@ def test_running_out_of_memory_shrinks_the_batch(members, pixels, eager):
 def test_a_pytorch_without_the_private_operator_scores_in_floating_point(monkeypatch):
     monkeypatch.setattr(int8.torch.ops, "onednn", object())
     assert not int8.supports_int8.__wrapped__()
+
+
+def test_members_count_by_their_weights():
+    scores = Scores(np.array([[0.0, 4.0]], np.float32), (3.0, 1.0))
+    assert scores.score == 1
+    assert scores.spread == pytest.approx(math.sqrt(3))
+    assert scores.probability == pytest.approx(0.75 * 0.5 + 0.25 / (1 + math.exp(-4)))

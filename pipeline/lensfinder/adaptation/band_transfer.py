@@ -35,7 +35,9 @@ def in_bands(base: Bundle, bands: tuple[str, ...], sample: Sample) -> Draft:
     sources, old = _sources(manifest.bands, bands, sample), len(manifest.bands)
     members = _with(manifest.committee, channels=channels_of(manifest.preprocessing, len(bands)))
     # The radius networks learn no new band, and need one that they know.
-    radii = _with(manifest.regressors, bands=len(bands)) if set(sources) != {None} else ()
+    read = manifest.regressors[0].options["bands"] if manifest.regressors else 0
+    known = [None if source is None or source >= read else source for source in sources]
+    radii = _with(manifest.regressors, bands=len(bands)) if set(known) != {None} else ()
     scales = [
         part.layout.tile.image(band).grid.pixel_scale_arcsec
         for part in sample.fields
@@ -47,12 +49,12 @@ def in_bands(base: Bundle, bands: tuple[str, ...], sample: Sample) -> Draft:
         "committee": members,
         "regressors": radii,
         "pixel_scale_range_arcsec": (min(low, 0.95 * min(scales)), max(high, 1.05 * max(scales))),
-        "recipe": _recipe(manifest, bands, sources),
+        "recipe": _recipe(manifest, bands, known),
     }
     return Draft(
         manifest.model_copy(update=update),
         _moved(committee, members, classifier_channels(sources, old, manifest.preprocessing)),
-        _moved(regressors, radii, regressor_channels(sources, old)),
+        _moved(regressors, radii, regressor_channels(known, read)),
     )
 
 

@@ -21,4 +21,5 @@ class AdaptSettings(Options):
     @field_validator("bands", mode="before")
     @classmethod
     def _split(cls, given: Any) -> Any:
-        return None if given is None else band_list(given)
+        """VIS goes first, where `space` looks for its sharp band."""
+        return None if given is None else sorted(band_list(given), key="vis".__ne__)

@@ -1,4 +1,4 @@
-"""Fine-tune a committee, and make the held-out scores and radii that its bundle needs."""
+"""Train a further member, and make the held-out scores and radii that its bundle needs."""
 
 import copy
 import logging
@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from torch import Tensor, nn
 
 from lensfinder.adaptation.band_transfer import Draft
 from lensfinder.adaptation.examples import choose_hosts, gather_examples, painted, simulated
@@ -23,38 +22,37 @@ from lensfinder_core.sim.populations import Population
 from lensfinder_core.training.distillation import guarded_score, highest_safe_cut
 from lensfinder_core.training.recipes import Recipe
 from lensfinder_core.training.samplers import HardExamples
-from lensfinder_core.training.trainer import Trainer
+from lensfinder_core.training.trainer import Trainer, in_half_precision
 
-LEARNING_RATE = 0.004
-# A few galaxies are soon learned by heart. With this many, new and old weights count equally.
+LEARNING_RATE = 0.008
+# A few galaxies are soon learned by heart. With this many, the new member counts as much as all the
+# others together, and it never counts for more than `MOST_TRUST` of the committee.
 EVEN_TRUST_HOSTS = 200
+MOST_TRUST = 0.7
 RADIUS_CANDIDATES = 300
 
 log = logging.getLogger(__name__)
 
 
-def fine_tune(draft: Draft, sample: Sample, settings: AdaptSettings, device: str) -> dict[str, int]:
-    """Train the draft's members in place. Returns how many examples there were of each kind."""
-    bands, scheme = draft.manifest.bands, SCHEMES[draft.manifest.preprocessing]
-    pool, counts = gather_examples(sample, bands, scheme, settings.examples, settings.seed)
-    trust = counts["unpainted galaxies"] / (counts["unpainted galaxies"] + EVEN_TRUST_HOSTS)
+def with_further_member(
+    draft: Draft, sample: Sample, settings: AdaptSettings, device: str
+) -> tuple[Draft, dict[str, int]]:
+    """Add a copy of the first member, trained on the survey; and count each kind of example."""
+    manifest, scheme = draft.manifest, SCHEMES[draft.manifest.preprocessing]
+    pool, counts = gather_examples(sample, manifest.bands, scheme, settings.examples, settings.seed)
     log.info("Training on %s.", ", ".join(f"{n:,} {name}" for name, n in counts.items() if n))
     recipe, steps = Recipe(learning_rate=LEARNING_RATE, seed=settings.seed), settings.steps
-    for index, member in enumerate(draft.committee):
-        log.info("Member %d of %d.", index + 1, len(draft.committee))
-        before = copy.deepcopy(member.state_dict())
-        # Each finds its own hard examples, which keeps their mistakes apart.
-        sampler = HardExamples(lambda *_: pool, steps, recipe.batch_size, (recipe.seed, index))
-        Trainer(member, recipe, sampler, steps=steps, member=index, device=device).finish()
-        _blend(member, before, trust)
-    return counts
-
-
-def _blend(member: nn.Module, before: dict[str, Tensor], trust: float) -> None:
-    """Go only this share of the way from the old weights (Wortsman et al. 2022)."""
-    for name, weight in member.state_dict().items():
-        if weight.is_floating_point():
-            weight.lerp_(before[name], 1 - trust)
+    sampler = HardExamples(lambda *_: pool, steps, recipe.batch_size, (recipe.seed,))
+    member = copy.deepcopy(draft.committee[0])
+    in_half_precision(Trainer(member, recipe, sampler, steps=steps, device=device).finish())
+    hosts, weights = counts["unpainted galaxies"], manifest.weights or (1.0,) * len(draft.committee)
+    odds = min(hosts / EVEN_TRUST_HOSTS, MOST_TRUST / (1 - MOST_TRUST))
+    update = {
+        "committee": (*manifest.committee, manifest.committee[0]),
+        "weights": (*weights, round(odds * sum(weights), 3)),
+    }
+    members = [*draft.committee, member]
+    return Draft(manifest.model_copy(update=update), members, draft.regressors), counts
 
 
 def simulated_scores(

@@ -1,5 +1,6 @@
 """Model bundles: a JSON manifest and safetensors files, with no pickle and no code."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 import safetensors.numpy
 from numpy.typing import NDArray
-from pydantic import ValidationError
+from pydantic import PositiveFloat, ValidationError
 
 from lensfinder.bundles import architectures
 from lensfinder.errors import InputError, redact
@@ -18,6 +19,7 @@ from lensfinder.records import Record
 if TYPE_CHECKING:
     from torch import Tensor, nn
 
+    from lensfinder_core.committee import Committee
     from lensfinder_core.schemes import Scheme
 
 SHIPPED = ("space", "ground")
@@ -56,13 +58,24 @@ class Manifest(Record):
     regressors: tuple[Network, ...] = ()
     radius_calibration: dict[str, Any] = {}
     screen: ScreenRecord | None = None
+    weights: tuple[PositiveFloat, ...] | None = None
+    """Of the committee's members, if they do not count equally."""
+    kinds: tuple[str, ...] = ()
+    """The kinds of object that the members can name, in the order of their outputs."""
     recipe: dict[str, Any] = {}
     checksums: dict[str, str] = {}
 
     def fingerprint(self, part: Part = "committee") -> str:
         """Changes whenever the results of `part` would."""
-        terms = {"regressors": self.radius_calibration, "screen": self.screen and self.screen.cut}
-        return fingerprint(self.checksums.get(part), self.preprocessing, terms.get(part))
+        terms: dict[Part, Any] = {
+            "committee": self.weights,
+            "regressors": self.radius_calibration,
+            "screen": self.screen and self.screen.cut,
+        }
+        if self.kinds:
+            # A candidate's kind, which the committee names, is stored with its radius.
+            terms["regressors"] = [terms["regressors"], self.checksums.get("committee")]
+        return fingerprint(self.checksums.get(part), self.preprocessing, terms[part])
 
     def specs(self, part: Part) -> tuple[Network, ...]:
         if part == "screen":
@@ -136,6 +149,14 @@ class Bundle:
                 ) from error
             networks.append(network.eval())
         return networks
+
+    def committee(self, device: str = "cpu", exact_above: float = math.inf) -> Committee:
+        from lensfinder_core.committee import Committee
+
+        members, weights = self.networks(), self.manifest.weights
+        return Committee(
+            members, self.scheme(), weights=weights, device=device, exact_above=exact_above
+        )
 
     def null_scores(self, bands: Sequence[str]) -> NDArray[np.float32]:
         """Scores of held-out simulated non-lenses, in the stored band set most like `bands`."""

@@ -31,7 +31,8 @@ SCORE_SCHEMA = pa.schema(
     | {"members": pa.list_(pa.float32()), "audit": pa.float32(), "flags": pa.int32()}
 )
 RADIUS_SCHEMA = pa.schema(
-    {"theta_e_arcsec": pa.float32(), "theta_e_err_arcsec": pa.float32(), "flags": pa.int32()}
+    dict.fromkeys(["theta_e_arcsec", "theta_e_err_arcsec"], pa.float32())
+    | {"flags": pa.int32(), "kind": pa.string()}
 )
 
 _loading = threading.Lock()
@@ -93,7 +94,7 @@ class Scorer:
                 screen = _screen(self)
             scores, stopped, audit = screen.sift(every, ask)
         else:
-            scores = Scores(np.concatenate([ask(pixels).members for pixels in every]))
+            scores = Scores.joined([ask(pixels) for pixels in every])
             stopped, audit = np.zeros(len(scores.members), bool), pa.nulls(len(scores.members))
         members = pa.FixedSizeListArray.from_arrays(scores.members.ravel(), scores.members.shape[1])
         spread, flags = np.where(stopped, np.nan, scores.spread), stopped * Flag.SCREENED.value
@@ -102,9 +103,13 @@ class Scorer:
         )
 
     def radii(self, pixels: NDArray[np.float32]) -> pa.Table:
-        """The radius columns and their flags; empty values if the bundle has no regressor."""
-        if not self.bundle.manifest.regressors or not len(pixels):
-            return no_radii(len(pixels))
+        """The radius columns, their flags and the kind; empty where the bundle cannot give them."""
+        manifest, kinds = self.bundle.manifest, pa.nulls(len(pixels))
+        if manifest.kinds and len(pixels):
+            chances = self.committee().kinds(pixels)[:, : len(manifest.kinds)]
+            kinds = np.take(manifest.kinds, chances.argmax(axis=1))
+        if not manifest.regressors or not len(pixels):
+            return _table([*no_radii(len(pixels)).columns[:-1], kinds], RADIUS_SCHEMA)
         with _loading:
             estimator = _estimator(self)
         radii = estimator.estimate(pixels)
@@ -112,11 +117,12 @@ class Scorer:
             radii.out_of_range * Flag.RADIUS_OUT_OF_RANGE.value
             | radii.unlike_training * Flag.UNLIKE_TRAINING.value
         )
-        return _table([radii.theta_e_arcsec, radii.theta_e_err_arcsec, flags], RADIUS_SCHEMA)
+        return _table([radii.theta_e_arcsec, radii.theta_e_err_arcsec, flags, kinds], RADIUS_SCHEMA)
 
 
 def no_radii(count: int) -> pa.Table:
-    return _table([pa.nulls(count), pa.nulls(count), np.zeros(count, np.int32)], RADIUS_SCHEMA)
+    none = pa.nulls(count)
+    return _table([none, none, np.zeros(count, np.int32), none], RADIUS_SCHEMA)
 
 
 def _table(columns: Sequence[object], schema: pa.Schema) -> pa.Table:
@@ -131,15 +137,12 @@ def _bundle(model: Scorer) -> Bundle:
 
 @functools.lru_cache(maxsize=4)
 def _committee(model: Scorer) -> Committee:
-    from lensfinder_core.committee import Committee
-
     architectures.OWN.update(model.own)
     bundle, exact_above = model.bundle, -math.inf
     if not model.exact and "held_out" in bundle.manifest.checksums:
         null = bundle.null_scores(bundle.manifest.bands)
         exact_above = float(np.quantile(null, EXACT_ABOVE_QUANTILE))
-    device = resolve_device(model.device)
-    return Committee(bundle.networks(), bundle.scheme(), device=device, exact_above=exact_above)
+    return bundle.committee(resolve_device(model.device), exact_above)
 
 
 @functools.lru_cache(maxsize=4)
@@ -165,6 +168,6 @@ def _estimator(model: Scorer) -> RadiusEstimator:
 def with_radii(objects: pa.Table, radii: pa.Table) -> pa.Table:
     flags = pc.bit_wise_or(objects["flags"], radii["flags"].fill_null(0))
     objects = objects.set_column(objects.column_names.index("flags"), "flags", flags)
-    for name in ("theta_e_arcsec", "theta_e_err_arcsec"):
+    for name in ("theta_e_arcsec", "theta_e_err_arcsec", "kind"):
         objects = objects.append_column(name, radii[name])
     return objects

@@ -24,26 +24,26 @@ def adapt(
     *,
     bands: Annotated[
         Words | None,
-        Option("Any that the tiles have, such as g,r,i,z. Default: the run's model's."),
+        Option("Any that the tiles have, such as g,r,i,j. Default: the run's model's."),
     ] = None,
     examples: Annotated[
         int, Option("Lenses to inject. Each takes about 35 kB of memory for each band.")
     ] = 8000,
-    steps: Annotated[int, Option("Training steps for each member.")] = 400,
+    steps: Annotated[int, Option("Training steps for the new member.")] = 2000,
     psf_fwhm: PsfFwhm = None,
     seed: Annotated[int, Option("Decides the held-out regions and the arcs.")] = 0,
     overwrite: Overwrite = False,
     device: DeviceOption = "auto",
 ) -> Table:
-    """Fine-tune a run's model on the survey's own galaxies and grades.
+    """Give a run's model a further member, trained on the survey's own galaxies and grades.
 
     Returns the figures before and after. Their `meta["verdict"]` is "better", "no better" or
     "worse". The run is left as it is.
     """
     options = dict(locals())
+    from lensfinder.adaptation.driver import adapt_run
     from lensfinder.adaptation.settings import AdaptSettings
     from lensfinder.io.outputs import Outputs
-    from lensfinder.operations.adapt_steps import adapt_run
     from lensfinder.storage.run_folder import RunFolder
 
     settings = AdaptSettings.taken_from(options)

@@ -42,6 +42,10 @@ def train(
             in_memory="table",
         ),
     ] = None,
+    galaxies: Annotated[
+        Location | None,
+        Option("Pictures or FITS cutouts of real galaxies, for the simulator to use.", "FOLDER"),
+    ] = None,
     radii: Annotated[
         Literal["with", "without", "only"] | None,
         Option("The Einstein-radius networks. Default: with, for ground and space."),
@@ -58,6 +62,9 @@ def train(
         _recipe("Default: rounds for our architectures, and fast for the paper's."),
     ] = None,
     start: Annotated[Location | None, _recipe("A model whose weights the members take.")] = None,
+    colours_only: Annotated[
+        bool, _recipe("With --start: learn only colours, and keep the scores in a single band.")
+    ] = False,
     members: Annotated[int | None, _recipe("The networks in the committee.")] = None,
     shared_rounds: Annotated[int | None, _recipe("rounds: those that teach one network.")] = None,
     member_rounds: Annotated[int | None, _recipe("rounds: those that each member takes.")] = None,
@@ -91,6 +98,7 @@ def train(
 
     options |= {"data": data and absolute(data), "labels": labels and absolute(labels)}
     options |= {"survey": survey and str(survey), "start": start and canonical(start)}
+    options |= {"galaxies": galaxies and absolute(galaxies)}
     settings = TrainSettings.taken_from(options)
     outputs = Outputs.into(out, "train", overwrite=overwrite)
     train_bundle(outputs, settings, client)

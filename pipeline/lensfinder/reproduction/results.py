@@ -16,7 +16,6 @@ from lensfinder.io.files import Folder
 from lensfinder.reproduction.plan import CommitteeSpec
 from lensfinder.storage.labelled import LabelledSet
 from lensfinder_core import STAMP_PX
-from lensfinder_core.committee import Committee
 
 _SUFFIX = ".safetensors"
 
@@ -46,7 +45,7 @@ def examine(
         mark = np.array(list(f"{bundle.fingerprint()}{labelled.fingerprint()}".encode()), np.uint8)
         if np.array_equal(arrays.get(f"{key}_mark", ()), mark):
             continue
-        committee = Committee(bundle.networks(), bundle.scheme(), device=device)
+        committee = bundle.committee(device)
         logits, cpu_s = [], 0.0
         for pixels, _ in LabelledSet(labelled.folder.url, bundle.manifest.bands).batches(rows):
             started = time.process_time()

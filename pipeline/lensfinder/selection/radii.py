@@ -1,4 +1,4 @@
-"""Einstein radii for the candidates alone, measured once and kept beside their scores."""
+"""Einstein radii and kinds for the candidates alone, measured once and kept beside their scores."""
 
 import functools
 import logging
@@ -34,7 +34,8 @@ def fill_radii(run: RunFolder, candidates: pa.Table, runner: Runner | None = Non
 
     Where the model is gone, those stay empty.
     """
-    if run.record.model.manifest.regressors:
+    manifest = run.record.model.manifest
+    if manifest.regressors or manifest.kinds:
         rows = candidates["row"].to_numpy()
         requests = (
             _Request(source, missing)
@@ -87,7 +88,9 @@ def _stored(run: RunFolder, unit: UnitFolder) -> pa.Table:
 def _read(unit: UnitFolder, regressors: str) -> pa.Table:
     receipt = unit.required_receipt()
     sound = unit.is_sound(receipt, "radii", regressors)
-    return unit.read_table(receipt, "radii") if sound else _STORED.empty_table()
+    # Version 0.1.0 stored no kinds.
+    parts = [_STORED.empty_table(), *([unit.read_table(receipt, "radii")] if sound else [])]
+    return pa.concat_tables(parts, promote_options="default")
 
 
 def _measure(request: _Request, *, model: Scorer) -> None:

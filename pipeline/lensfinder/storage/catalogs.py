@@ -40,6 +40,7 @@ CATALOG_COLUMNS: dict[str, tuple[str | None, str]] = {
     "p_lens": (None, "Chance that it is a lens, calibrated on the grades"),
     "other_score": (None, "Score of the other classifier, from rank --with"),
     "learned_score": (None, "Under --learn, the score of its place, to which thresholds apply"),
+    "kind": (None, "What the committee takes it for, such as lens, lensed_quasar or spiral"),
     "model_fingerprint": (None, "Identifies the weights that gave the score"),
     "merged_into": (None, "Id of the candidate that this detection is a piece of"),
 }

@@ -43,7 +43,8 @@ def write_card(bundle: Bundle) -> None:
         f'| PSF FWHM | {psf[0]:g}" to {psf[1]:g}" |',
         f"| Committee | {committee}, {weights:,} weights in all |",
         f"| Screen | {_screen(manifest.screen)} |",
-        f"| Trained on | the {source} |",
+        f"| Trained on | the {source}{_galaxies(manifest.recipe['stamps'])} |",
+        *_start(manifest.recipe.get("start")),
         f"| Training | {_schedule(recipe)}; seed {recipe['seed']} |",
         f"| Recipe | `{manifest.recipe['command']}` |",
         f"| Fingerprint | `{bundle.fingerprint()}` |",
@@ -62,6 +63,17 @@ def write_card(bundle: Bundle) -> None:
         "to another survey: take false-positive rates from the survey itself.",
     ]
     bundle.folder.write(CARD, "\n".join(lines) + "\n")
+
+
+def _start(start: dict[str, str] | None) -> list[str]:
+    return (
+        [f"| Started from | `{start['name']}`, fingerprint `{start['weights']}` |"] if start else []
+    )
+
+
+def _galaxies(stamps: dict[str, Any]) -> str:
+    given = stamps.get("galaxies")
+    return f", with {given['count']:,} pictures of real galaxies" if given else ""
 
 
 def _screen(screen: ScreenRecord | None) -> str:

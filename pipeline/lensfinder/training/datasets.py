@@ -3,32 +3,34 @@
 import logging
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 import torch
 
+from lensfinder.io.files import Folder
 from lensfinder.storage.labelled import LabelledSet, pixel_scale_range
 from lensfinder.storage.stamp_store import CHUNK_STAMPS
-from lensfinder_core.sim.instruments import INSTRUMENTS
+from lensfinder.surveys.measuring import arrange_bands
+from lensfinder.training.galaxy_pictures import load_pictures
 from lensfinder_core.sim.populations import Population
 from lensfinder_core.sim.stamps import Simulator
-from lensfinder_core.training.curriculum import simulated_round
+from lensfinder_core.training.curriculum import TRAINING_INSTRUMENTS, colour_round, simulated_round
 from lensfinder_core.training.pool import Batch, DataSource
 from lensfinder_core.training.recipes import Recipe
 from lensfinder_core.training.samplers import Rows, window
 
 _SHIPPED: dict[str, dict[str, Any]] = {
     "space": {
-        "description": "One sharp band, like Euclid VIS. HST and JWST images are resampled to it.",
+        "description": "Euclid VIS, alone or with Y, J and H. An HST or JWST band serves as VIS.",
         "pixel_scale_range_arcsec": (0.01, 0.16),
         "psf_fwhm_range_arcsec": (0.05, 0.3),
     },
     "ground": {
-        "description": "Any of u, g, r and i from the ground: KiDS, DES, HSC, Legacy, Rubin.",
+        "description": "Any of u, g, r, i, z and y from the ground: KiDS, DES, HSC, Legacy, Rubin.",
         "pixel_scale_range_arcsec": (0.1, 0.45),
-        "psf_fwhm_range_arcsec": (0.45, 1.5),
+        "psf_fwhm_range_arcsec": (0.45, 1.7),
     },
 }
 _HELD_OUT_LENS_FRACTION = 0.1
@@ -40,24 +42,30 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class SimulatedStamps:
-    """Fresh stamps for every round of every member."""
+    """Fresh stamps for every round of every member. `galaxies` holds any prepared pictures."""
 
     name: str
     recipe: Recipe
+    galaxies: Folder | None = None
 
     @property
     def bands(self) -> tuple[str, ...]:
-        return INSTRUMENTS[self.name].bands
+        return TRAINING_INSTRUMENTS[self.name].bands
 
     def training_stamps(self) -> int:
         return self.recipe.stamps
 
     def source(self, member: int, device: str) -> DataSource:
-        instrument = INSTRUMENTS[self.name]
-        return partial(simulated_round, instrument, member, seed=self.recipe.seed, device=device)
+        instrument, seed = TRAINING_INSTRUMENTS[self.name], self.recipe.seed
+        if self.recipe.colours_only and member < self.recipe.members:
+            return partial(colour_round, instrument, member, seed=seed, device=device)
+        pictures = cache(lambda: load_pictures(self.galaxies).to(device) if self.galaxies else None)
+        return lambda round_, count: simulated_round(
+            instrument, member, round_, count, seed=seed, device=device, pictures=pictures()
+        )
 
     def held_out(self, device: str, most: int | None = None) -> Iterator[Batch]:
-        instrument = replace(INSTRUMENTS[self.name], drops_bands=False)
+        instrument = replace(TRAINING_INSTRUMENTS[self.name], drops_bands=False)
         population = Population(lens_fraction=0.5 if most else _HELD_OUT_LENS_FRACTION)
         simulator = Simulator(instrument, population, self.recipe.seed, device)
         for stamps in simulator.batches(min(most or self.recipe.held_out, self.recipe.held_out)):
@@ -67,15 +75,16 @@ class SimulatedStamps:
         return True
 
     def manifest_fields(self) -> dict[str, Any]:
-        scale = INSTRUMENTS[self.name].pixel_scale_arcsec
+        scale = TRAINING_INSTRUMENTS[self.name].pixel_scale_arcsec
         return {"name": self.name, "pixel_scale_arcsec": scale, **_SHIPPED[self.name]}
 
 
 @dataclass(frozen=True)
 class StoredStamps:
-    """A labelled set, which a worker opens by its URL."""
+    """A labelled set, which a worker opens by its URL. Of `bands`, it holds `stored_bands`."""
 
     url: str
+    stored_bands: tuple[str, ...]
     bands: tuple[str, ...]
     recipe: Recipe
 
@@ -88,14 +97,15 @@ class StoredStamps:
 
         def batches(round_: int, count: int) -> Iterator[Batch]:
             seed = (self.recipe.seed, member, 0)
-            return _read(labelled, window(classes, round_, count, seed=seed, block=CHUNK_STAMPS))
+            rows = window(classes, round_, count, seed=seed, block=CHUNK_STAMPS)
+            return self._read(labelled, rows)
 
         return batches
 
     def held_out(self, device: str, most: int | None = None) -> Iterator[Batch]:
         labelled, kept, _ = self._open()
         classes = [np.intersect1d(rows, kept)[: most and most // 2] for rows in labelled.classes()]
-        return _read(labelled, np.concatenate(classes))
+        return self._read(labelled, np.concatenate(classes))
 
     def lacks_bands(self) -> bool:
         return bool(next(self.held_out("cpu"))[0].isnan().flatten(2).all(2).any())
@@ -113,8 +123,13 @@ class StoredStamps:
             "psf_fwhm_range_arcsec": [round(float(f(widths)), 3) for f in (np.nanmin, np.nanmax)],
         }
 
+    def _read(self, labelled: LabelledSet, rows: Rows) -> Iterator[Batch]:
+        stored, wanted = ([b.lower() for b in each] for each in (self.stored_bands, self.bands))
+        for pixels, truth in labelled.batches(rows):
+            yield torch.from_numpy(arrange_bands(pixels, stored, wanted)), truth
+
     def _open(self) -> tuple[LabelledSet, Rows, Rows]:
-        labelled = LabelledSet(self.url, self.bands)
+        labelled = LabelledSet(self.url, self.stored_bands)
         return labelled, *split(labelled, self.recipe.held_out)
 
 
@@ -128,7 +143,3 @@ def split(labelled: LabelledSet, most_held_out: int) -> tuple[Rows, Rows]:
     of_lenses = min(max(round(count * len(lenses) / len(labelled)), 1), count - 1)
     kept = np.sort(np.concatenate([lenses[:of_lenses], others[: count - of_lenses]]))
     return kept, np.setdiff1d(np.arange(len(labelled)), kept)
-
-
-def _read(labelled: LabelledSet, rows: Rows) -> Iterator[Batch]:
-    return ((torch.from_numpy(pixels), truth) for pixels, truth in labelled.batches(rows))

@@ -26,13 +26,16 @@ from lensfinder.io.outputs import Outputs
 from lensfinder.training import cards, curves, model_folder, pending_sets, regressors
 from lensfinder.training.committee import train_members
 from lensfinder.training.datasets import Dataset, SimulatedStamps, StoredStamps
-from lensfinder.training.designs import continued_design, new_design
+from lensfinder.training.designs import Design, continued_design, new_design, simulated_design
+from lensfinder.training.galaxy_pictures import GalaxyFiles
 from lensfinder.training.member import TrainingJob
 from lensfinder.training.settings import TrainSettings
 from lensfinder_core.committee import Committee
 from lensfinder_core.schemes import SCHEMES, input_shape
 from lensfinder_core.sim.instruments import INSTRUMENTS
+from lensfinder_core.sim.populations import KINDS
 from lensfinder_core.training import distillation
+from lensfinder_core.training.curriculum import TRAINING_INSTRUMENTS
 from lensfinder_core.training.held_out import score_batches, usual_band_sets
 from lensfinder_core.training.recipes import Recipe
 
@@ -61,7 +64,7 @@ def _committee(
 ) -> Bundle:
     recipe = settings.resolved(on_gpu="cuda" in (device, settings.device))
     start = load_bundle(settings.start) if settings.start else None
-    about, open_dataset = _stamps(settings, recipe)
+    about, open_dataset = _stamps(settings, recipe, start.manifest.bands if start else ())
     made_by = {"stamps": about, "committee": asdict(recipe)}
     if start:
         made_by["start"] = {"name": start.manifest.name, "weights": start.fingerprint()}
@@ -72,7 +75,7 @@ def _committee(
     with model_folder.working_in(outputs, mark, inputs) as work:
         dataset = open_dataset(work)
         bands = dataset.bands
-        design = continued_design(start, recipe, bands) if start else new_design(recipe, len(bands))
+        design = _design(dataset, start)
         held = min(recipe.stamps, dataset.training_stamps())
         _require_memory(held, len(bands), design.preprocessing)
         own = architectures.own_among(spec.architecture for spec in design.members)
@@ -84,6 +87,7 @@ def _committee(
             bands=bands,
             preprocessing=design.preprocessing,
             committee=design.members,
+            kinds=_kinds(dataset, design),
             recipe=made_by | {"fingerprint": mark, "command": settings.command()},
         )
         bundle = _save(outputs.folder, manifest, members, dataset, device)
@@ -91,17 +95,37 @@ def _committee(
     return bundle
 
 
+def _design(dataset: Dataset, start: Bundle | None) -> Design:
+    if isinstance(dataset, SimulatedStamps):
+        return simulated_design(dataset.recipe, dataset.name, start)
+    if start:
+        return continued_design(start, dataset.recipe, dataset.bands)
+    return new_design(dataset.recipe, len(dataset.bands))
+
+
+def _kinds(dataset: Dataset, design: Design) -> tuple[str, ...]:
+    polar = all(spec.architecture == "polar" for spec in design.members)
+    return KINDS if polar and isinstance(dataset, SimulatedStamps) else ()
+
+
 def _stamps(
-    settings: TrainSettings, recipe: Recipe
+    settings: TrainSettings, recipe: Recipe, known_bands: tuple[str, ...]
 ) -> tuple[dict[str, Any], Callable[[Folder], Dataset]]:
-    """What the manifest says of the stamps, and what opens them, given a folder to copy them to."""
+    """What the manifest says of the stamps, and what opens them, given a folder to copy them to.
+
+    A stored set that has only some of `known_bands` is read as if the rest were masked.
+    """
     name = settings.instrument
     if name:
         # Before they are simulated.
         _require_memory(recipe.stamps, 1, new_design(recipe, 1).preprocessing)
     if name in INSTRUMENTS and recipe.epochs is None:
-        about = {"source": "simulator", "instrument": asdict(INSTRUMENTS[name])}
-        return about, lambda _: SimulatedStamps(name, recipe)
+        about = {"source": "simulator", "instrument": asdict(TRAINING_INSTRUMENTS[name])}
+        if not settings.galaxies:
+            return about, lambda _: SimulatedStamps(name, recipe)
+        files = GalaxyFiles.find(settings.galaxies)
+        about["galaxies"] = {"count": files.count, "fingerprint": files.fingerprint}
+        return about, lambda work: SimulatedStamps(name, recipe, files.stored_in(work))
     if name:
         pending = pending_sets.from_simulator(name, recipe.stamps + recipe.held_out, recipe.seed)
     else:
@@ -112,7 +136,9 @@ def _stamps(
 
     def opened(work: Folder) -> Dataset:
         labelled = pending.open(work)
-        return StoredStamps(labelled.folder.url, labelled.bands, recipe)
+        fits = {band.lower() for band in labelled.bands} <= {band.lower() for band in known_bands}
+        bands = known_bands if fits else labelled.bands
+        return StoredStamps(labelled.folder.url, labelled.bands, bands, recipe)
 
     return pending.about, opened
 

@@ -17,7 +17,7 @@ from lensfinder.execution.runners import stop_if_cancelled
 from lensfinder.io.files import Folder
 from lensfinder.training.curves import Curve
 from lensfinder.training.datasets import Dataset
-from lensfinder.training.designs import Design
+from lensfinder.training.designs import Design, started_from
 from lensfinder_core.metrics import auc
 from lensfinder_core.nets.paper import Published
 from lensfinder_core.schemes import SCHEMES
@@ -90,11 +90,11 @@ class TrainingJob:
         if recipe.shared_rounds and member != self.shared:
             return self.trainer(self.shared).network
         with torch.random.fork_rng():
-            if self.start:
-                networks = load_bundle(self.start).networks()
-                return networks[member % len(networks)]
-            seed_globally(recipe.seed, member, 0)
             spec = self.design.members[member % self.shared]
+            if self.start:
+                start = load_bundle(self.start)
+                return started_from(start, member % self.shared, spec, self.dataset.bands)
+            seed_globally(recipe.seed, member, 0)
             network = architectures.build_network(spec.architecture, spec.options)
         if isinstance(network, Published) and recipe.name != "paper":
             # Random first logits would take a short schedule a third of its steps to unlearn.

@@ -22,7 +22,7 @@ from lensfinder_core.sim.instruments import Instrument
 
 SHIPPED_RECIPES = {
     "space": RadiusRecipe(members=3, stamps=80_000, steps=4000, held_out=6000),
-    "ground": RadiusRecipe(members=3, stamps=45_000, steps=2800, held_out=5000),
+    "ground": RadiusRecipe(members=3, stamps=60_000, steps=3500, held_out=5000),
 }
 MOST_CANDIDATES = 2000
 
@@ -39,7 +39,7 @@ def add_regressors(
     """Train radius networks on simulations of `instrument`, and store them beside the committee."""
     manifest = bundle.manifest
     simulated = (instrument.bands, instrument.pixel_scale_arcsec)
-    if simulated != (manifest.bands, manifest.pixel_scale_arcsec):
+    if simulated != (manifest.bands[: len(instrument.bands)], manifest.pixel_scale_arcsec):
         raise InputError(
             f"{bundle.folder} has the bands and pixel scale "
             f"{(manifest.bands, manifest.pixel_scale_arcsec)}, and the simulation {simulated}."
@@ -102,8 +102,8 @@ def adapt_regressors(
     if len(candidates) < FEWEST_RINGS:
         reason = f"there are {len(candidates)} candidates, and adapting needs {FEWEST_RINGS}"
         return Adaptation(False, reason, estimator)
-    candidates = candidates[:MOST_CANDIDATES]
     network, instrument = estimator.networks[0], simulated_instrument(bundle)
+    candidates = candidates[:MOST_CANDIDATES]
     stream = recipe.ADAPTATION_STREAM + 4 * seed
     source = lenses_in_the_bands_of(candidates, instrument, simulations, stream)
     known = None
@@ -129,6 +129,8 @@ def lenses_in_the_bands_of(
     Otherwise the two sets would differ in that more than in anything else.
     """
     absent, rng = np.isnan(stamps).all(axis=(2, 3)), np.random.default_rng(seed)
+    last = len(instrument.bands) - 1
+    absent = np.column_stack([absent[:, :last], absent[:, last:].all(axis=1)])
     for pixels, radii in radius_examples(replace(instrument, drops_bands=False), count, seed=seed):
         pixels[torch.from_numpy(rng.choice(absent, len(pixels)))] = torch.nan
         yield pixels[radii.isfinite()], radii[radii.isfinite()]

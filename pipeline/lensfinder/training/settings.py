@@ -24,12 +24,14 @@ class TrainSettings(Options):
     instrument: InstrumentName | None = None
     data: str | None = None
     labels: str | None = None
+    galaxies: str | None = None
     survey: str | None = None
     reading: dict[str, Any] = {}
     radii: Literal["with", "without", "only"] | None = None
     architecture: tuple[str, ...] | None = Field(default=None, min_length=1)
     recipe: RecipeName | None = None
     start: str | None = None
+    colours_only: bool = False
     members: int | None = Field(default=None, ge=1, le=50)
     shared_rounds: int | None = Field(default=None, ge=0, le=10_000)
     member_rounds: int | None = Field(default=None, ge=1, le=10_000)
@@ -70,6 +72,8 @@ class TrainSettings(Options):
             raise ValueError("give either --instrument, to train on simulations, or --data")
         if self.instrument not in INSTRUMENTS and self.radii in ("with", "only"):
             raise ValueError("radius networks need --instrument ground or --instrument space")
+        if self.galaxies and (self.instrument not in INSTRUMENTS or self.recipe_name != "rounds"):
+            raise ValueError("--galaxies needs --instrument ground or space, and --recipe rounds")
         if self.instrument and (self.labels or self.survey or self.reading):
             raise ValueError("--labels and the options on reading files apply only with --data")
         return self
@@ -77,6 +81,8 @@ class TrainSettings(Options):
     @model_validator(mode="after")
     def _options_fit_the_recipe(self) -> Self:
         names, in_rounds = self.architecture or (), self.recipe_name == "rounds"
+        if self.colours_only and not self.start:
+            raise ValueError("--colours-only needs a model to --start from")
         if self.start and names:
             raise ValueError("--start gives the architecture, so leave --architecture out")
         if in_rounds and (len(names) > 1 or set(names) - set(SMALL)):
@@ -102,8 +108,9 @@ class TrainSettings(Options):
         recipe = RECIPES[self.recipe_name]
         usual = GPU_BATCH if on_gpu and recipe.epochs is None else recipe.batch_size
         recipe = recipe.in_batches_of(self.batch_size or usual)
+        names = self.architecture or recipe.architectures
         return replace(
-            recipe, architectures=self.architecture or recipe.architectures, **self._counts()
+            recipe, architectures=names, colours_only=self.colours_only, **self._counts()
         )
 
     def command(self) -> str:
@@ -112,10 +119,12 @@ class TrainSettings(Options):
             "architecture": ",".join(self.architecture or ()),
             "recipe": self.recipe,
             "start": self.start and "START",
+            "galaxies": self.galaxies and "GALAXIES",
             "batch_size": self.batch_size,
         }
         given = {name: value for name, value in given.items() if value} | self._counts()
         options = [f"--{name.replace('_', '-')} {value}" for name, value in given.items()]
+        options += ["--colours-only"] * self.colours_only
         return " ".join(["lensfinder train", source, *options, "--out MODEL"])
 
     def _counts(self) -> dict[str, Any]:

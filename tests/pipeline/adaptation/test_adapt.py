@@ -24,7 +24,7 @@ QUICK = {"examples": 100, "steps": 2}
 @pytest.fixture(scope="module")
 def sky(tmp_path_factory):
     folder = tmp_path_factory.mktemp("sky")
-    lensfinder.simulate(folder, kind="survey", bands="g,r,z", tiles=1, tile_px=1300, seed=1)
+    lensfinder.simulate(folder, kind="survey", bands="g,r,j", tiles=1, tile_px=1300, seed=1)
     return folder
 
 
@@ -53,6 +53,9 @@ def test_an_untrained_model_learns_and_whole_regions_leave_the_null(
     assert run.folder.sizes() == before
     assert table["missed_after"].mean() < table["missed_before"].mean() - 0.05
     model = load_bundle(tmp_path / "model")
+    base = run.bundle().arrays("committee")
+    assert all(np.array_equal(model.arrays("committee")[key], base[key]) for key in base)
+    assert len(model.manifest.weights) == len(run.bundle().manifest.committee) + 1
     conditions = model.manifest.recipe["adaptation"]["conditions"]["r"]
     true_fwhm = fits.getval(sky / "tiles/mock000x000_r.fits", "SIM_FWHM")
     assert conditions["psf_fwhm_arcsec"] == pytest.approx(true_fwhm, rel=0.04)
@@ -120,11 +123,11 @@ def test_a_model_for_new_bands_searches_them_and_keeps_its_radii(sky, tmp_path, 
     monkeypatch.setattr(tuning, "RADIUS_CANDIDATES", 20)
     run = lensfinder.search(sky, tmp_path / "run", keep="candidates", max_mag=23, top=3)
     assert run.record.bands == ("g", "r")
-    options = ["--bands", "g,R,z", "--examples", "50", "--steps", "2"]
+    options = ["--bands", "g,R,J", "--examples", "50", "--steps", "2"]
     with pytest.raises(SystemExit, match="0"):
-        main(["adapt", str(tmp_path / "run"), "--out", str(tmp_path / "grz"), *options])
-    again = lensfinder.search(sky, tmp_path / "run", model=tmp_path / "grz", max_mag=21, top=3)
-    assert again.record.bands == ("g", "r", "z")
+        main(["adapt", str(tmp_path / "run"), "--out", str(tmp_path / "grj"), *options])
+    again = lensfinder.search(sky, tmp_path / "run", model=tmp_path / "grj", max_mag=21, top=3)
+    assert again.record.bands == ("g", "r", "j")
     assert np.isfinite(again.candidates()["theta_e_arcsec"]).all()
 
 
@@ -167,7 +170,7 @@ def test_the_verdict_follows_separation_and_not_the_scale_of_scores(
 
 
 def test_what_cannot_be_adapted_is_refused_and_nothing_is_written(run, tmp_path):
-    with pytest.raises(InputError, match=r"asks for y, and the tile .*mock000x000 has g, r, z"):
+    with pytest.raises(InputError, match=r"asks for y, and the tile .*mock000x000 has g, r, J"):
         lensfinder.adapt(run, tmp_path / "model", bands="r,y")
     with pytest.raises(InputError, match="steps"):
         lensfinder.adapt(run, tmp_path / "model", steps=0)

@@ -1,15 +1,20 @@
 import math
+from dataclasses import asdict
 
 import numpy as np
 import pytest
+from pydantic import TypeAdapter
 
 import lensfinder
 from lensfinder.bundles.bundle import SHIPPED, load_bundle, shipped_folder
-from lensfinder_core.committee import Committee
+from lensfinder.bundles.scorer import Scorer
+from lensfinder.training.regressors import SHIPPED_RECIPES
 from lensfinder_core.metrics import auc, recall_at_rate
 from lensfinder_core.nets.symmetry import orient
-from lensfinder_core.sim.instruments import INSTRUMENTS
+from lensfinder_core.sim.instruments import Instrument
+from lensfinder_core.sim.populations import LENS_KINDS, Population
 from lensfinder_core.sim.stamps import Simulator
+from lensfinder_core.training.curriculum import PRIORS, TRAINING_INSTRUMENTS
 
 
 @pytest.fixture(scope="module", params=SHIPPED)
@@ -19,18 +24,20 @@ def name(request):
 
 @pytest.fixture(scope="module")
 def committee(name):
-    bundle = load_bundle(name)
-    return Committee(bundle.networks(), bundle.scheme(), exact_above=-math.inf)
+    return load_bundle(name).committee(exact_above=-math.inf)
 
 
 @pytest.fixture(scope="module")
 def stamps(name):
-    return Simulator(INSTRUMENTS[name], seed=77).draw(range(200))
+    return Simulator(TRAINING_INSTRUMENTS[name], seed=77).draw(range(200))
 
 
-def test_the_bundle_has_five_members_and_its_own_card(name):
+def test_the_bundle_was_made_by_todays_recipe_and_has_its_own_card(name):
     bundle = load_bundle(name)
-    assert len(bundle.manifest.committee) == 5
+    recipe, trained_for = bundle.manifest.recipe, TypeAdapter(Instrument).validate_python
+    assert trained_for(recipe["stamps"]["instrument"]) == TRAINING_INSTRUMENTS[name]
+    assert [tuple(member.prior.terms) for member in bundle.networks()] == [PRIORS[name]] * 5
+    assert asdict(SHIPPED_RECIPES[name]).items() <= recipe["regressors"].items()
     assert bundle.fingerprint() in (shipped_folder(name) / "README.md").read_text()
 
 
@@ -44,6 +51,14 @@ def test_a_flip_or_a_turn_does_not_move_a_score(committee, stamps, orientation):
     pixels = stamps.pixels[:16]
     turned = committee.score(orient(pixels, orientation).contiguous().numpy()).score
     np.testing.assert_allclose(turned, committee.score(pixels.numpy()).score, atol=0.01)
+
+
+def test_the_committee_tells_lensed_quasars_from_other_lenses(name):
+    population = Population(lens_fraction=1, quasar_fraction=0.5)
+    stamps = Simulator(TRAINING_INSTRUMENTS[name], population, seed=78).draw(range(48))
+    named = Scorer.of(name).radii(stamps.pixels.numpy())["kind"].to_numpy()
+    for kind in LENS_KINDS:
+        assert np.mean(named[stamps.truth["kind"] == kind] == kind) > 0.5
 
 
 def test_most_real_kids_candidates_outscore_the_galaxies_of_a_real_field(real_data, tmp_path):

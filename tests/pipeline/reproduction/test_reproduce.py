@@ -4,6 +4,7 @@ import safetensors.numpy
 from sklearn.metrics import roc_auc_score
 
 import lensfinder
+from lensfinder.bundles.bundle import Bundle
 from lensfinder.cli import main
 from lensfinder.reproduction import page, results
 from lensfinder.reproduction.plan import CommitteeSpec, Plan
@@ -20,7 +21,7 @@ def test_one_command_trains_tests_and_resumes(tmp_path, capsys, monkeypatch):
         main(["reproduce", "--out", str(tmp_path / "out"), "--only", "baseline", *words])
     assert "| `baseline`, committee of 2 |" in capsys.readouterr().out
 
-    monkeypatch.delattr(results, "Committee")
+    monkeypatch.delattr(Bundle, "committee")
     mean, committee = lensfinder.reproduce(tmp_path / "out", only="baseline", **options)
     logits = safetensors.numpy.load_file(tmp_path / "out/scores/space-baseline.safetensors")["test"]
     probability = 1 / (1 + np.exp(-logits.astype(float)))

@@ -10,6 +10,7 @@ from lensfinder.bundles.bundle import load_bundle
 from lensfinder.cli import main
 from lensfinder.errors import InputError
 from lensfinder.storage.labelled import LabelledSet, write_labelled
+from lensfinder_core.schemes import SCHEMES, for_some_bands
 from lensfinder_core.sim.instruments import INSTRUMENTS
 from lensfinder_core.sim.stamps import Simulator
 from lensfinder_core.training.trainer import Trainer
@@ -154,3 +155,19 @@ def test_a_set_of_one_class_is_refused(labelled, tmp_path):
     zarr.open_array(labelled / "is_lens")[:] = True
     with pytest.raises(InputError, match="80 lenses and 0 non-lenses"):
         lensfinder.train(tmp_path / "model", data=labelled, **TINY)
+
+
+def test_a_start_in_fewer_bands_keeps_its_scores_and_gains_the_rest(labelled, stamps, tmp_path):
+    few = {"members": 1, "member_rounds": 1, "stamps": 64, "steps": 1, "held_out": 100}
+    lensfinder.train(tmp_path / "vis", data=labelled, **few)
+    lensfinder.train(tmp_path / "wide", start=tmp_path / "vis", colours_only=True, **SPACE | few)
+    start, wide = load_bundle(tmp_path / "vis"), load_bundle(tmp_path / "wide").manifest
+    assert wide.bands == ("vis", "y", "j", "h")
+    (network,) = load_bundle(tmp_path / "wide").networks()
+    assert network.blocks[0].weight[:, 5:].abs().amax((0, 2, 3)).min() > 0
+    inputs = for_some_bands(SCHEMES[wide.preprocessing], (True, False, False, False))(stamps.pixels)
+    with torch.no_grad():
+        found = network(inputs) - network.prior(inputs)
+    np.testing.assert_allclose(found, start.committee().score(stamps.pixels).score, atol=0.05)
+    lensfinder.train(tmp_path / "narrow", data=labelled, start=tmp_path / "wide", **few)
+    assert load_bundle(tmp_path / "narrow").manifest.bands == wide.bands

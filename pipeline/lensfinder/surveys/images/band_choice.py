@@ -11,6 +11,8 @@ from lensfinder.surveys.images.tiles import Image, Tile
 
 # No ground-based survey has pixels this fine, unless it was resampled to match one in space.
 _SPACE_PIXELS_ARCSEC = 0.14
+# Euclid's infrared camera has pixels of 0.3".
+_COARSEST_ARCSEC = 0.35
 _OPTICAL_AND_NEAR_INFRARED_NM = (300, 5000)
 _DETECTION_ORDER = ("r", "i", "g", "u")
 _TYPICAL_NM = 650
@@ -33,17 +35,19 @@ def choose_model(tile: Tile) -> Literal["space", "ground"]:
 def choose_bands(
     tile: Tile, *, model_bands: Sequence[str], pixel_scale_range_arcsec: tuple[float, float]
 ) -> BandChoice:
-    images = _in_range(tile, *pixel_scale_range_arcsec)
-    used, notes = {}, list(tile.notes)
-    for band in model_bands:
-        # Images are in order of name within a band, so i comes before i2.
-        if matches := [image for image in images if family(image.band).lower() == band.lower()]:
-            used[band] = matches[0]
-    if not used:
-        band, image = _stand_in(tile, images, model_bands)
+    low, high = pixel_scale_range_arcsec
+    images = _in_range(tile, low, high)
+    # A model that begins with VIS reads shapes from it, and takes coarser bands only beside it.
+    needed = model_bands[:1] if model_bands[0].lower() == "vis" else model_bands
+    used, notes = _namesakes(images, needed), list(tile.notes)
+    if used:
+        coarse = _in_range(tile, low, max(high, _COARSEST_ARCSEC))
+        used |= _namesakes(coarse, model_bands[len(needed) :])
+    else:
+        band, image = _stand_in(tile, images, needed)
         used[band] = image
         notes.append(
-            f"none of the model's bands ({', '.join(model_bands)}) is present, so band "
+            f"none of the model's bands ({', '.join(needed)}) is present, so band "
             f"{image.band} is scored alone as {band}"
         )
     for image in used.values():
@@ -55,6 +59,12 @@ def choose_bands(
         unused=tuple(image.band for image in tile.images if image not in used.values()),
         notes=tuple(notes),
     )
+
+
+def _namesakes(images: list[Image], bands: Sequence[str]) -> dict[str, Image]:
+    """Images are in order of name within a band, so i comes before i2."""
+    first = {family(image.band).lower(): image for image in reversed(images)}
+    return {band: first[band.lower()] for band in bands if band.lower() in first}
 
 
 def _is_sharp(image: Image, tile: Tile) -> bool:

@@ -182,6 +182,17 @@ def test_another_band_stands_in_only_if_it_is_optical_or_near_infrared(tmp_path)
         choice_for(only_tile(write_image(tmp_path / "b_f770w.fits")))
 
 
+@pytest.mark.parametrize(
+    ("sharp", "used"), [("VIS", {"vis": "VIS", "h": "H"}), ("F814W", {"vis": "F814W"})]
+)
+def test_coarse_bands_are_read_only_beside_vis(tmp_path, sharp, used):
+    write_image(tmp_path / f"a_{sharp}.fits", wcs=wcs_cards(scale=0.1))
+    write_image(tmp_path / "a_H.fits", wcs=wcs_cards(scale=0.3))
+    model = {"model_bands": ("vis", "y", "j", "h"), "pixel_scale_range_arcsec": (0.01, 0.16)}
+    choice = choose_bands(only_tile(tmp_path), **model)
+    assert (choice.used, choice.reference) == (used, sharp)
+
+
 def test_pixels_outside_the_models_range_are_refused(tmp_path):
     tile = only_tile(write_image(tmp_path / "a.fits", wcs=wcs_cards(scale=1.2)))
     with pytest.raises(InputError, match=r'1\.2" wide.*--model'):

@@ -57,14 +57,12 @@ def _adapt(
 ) -> dict[str, Any]:
     # A survey too small to judge by is refused before the training, not after.
     choose_hosts(sample, "null", 1, settings.seed)
-    counts = tuning.fine_tune(draft, sample, settings, device)
+    draft, counts = tuning.with_further_member(draft, sample, settings, device)
     log.info("Scoring the held-out regions with both models.")
-    old = BandedCommittee(
-        Committee(base.networks(), base.scheme(), device=device), base.manifest.bands
-    )
-    new = BandedCommittee(
-        Committee(draft.committee, base.scheme(), device=device), draft.manifest.bands
-    )
+    old = BandedCommittee(base.committee(device), base.manifest.bands)
+    weights = draft.manifest.weights
+    larger = Committee(draft.committee, base.scheme(), weights=weights, device=device)
+    new = BandedCommittee(larger, draft.manifest.bands)
     trial = validate(sample, old, new, settings.examples // 4, settings.seed)
     held_out = tuning.simulated_scores(new.committee, new.bands, sample, settings)
     null = held_out[null_key(sample.bands)]
