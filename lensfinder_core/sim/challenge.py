@@ -16,12 +16,13 @@ from torch import Tensor
 
 from lensfinder_core import STAMP_PX
 from lensfinder_core.sim import artefacts, galaxies
+from lensfinder_core.sim.blurring import blur
 from lensfinder_core.sim.canvas import Canvas, Shape
 from lensfinder_core.sim.challenge_presets import RADIUS_QUANTILES, Preset
 from lensfinder_core.sim.colours import WAVELENGTHS_NM, galaxy_fluxes
 from lensfinder_core.sim.deflector import draw_deflector
 from lensfinder_core.sim.draws import Draws
-from lensfinder_core.sim.instruments import Conditions, blur, draw_noise
+from lensfinder_core.sim.instruments import Conditions, draw_noise
 from lensfinder_core.sim.optics import Psf, conditions_of
 from lensfinder_core.sim.stamps import BATCH, CANVAS_PX, STAMP, Stamps
 

@@ -12,10 +12,11 @@ from torch import Tensor
 from lensfinder_core import STAMP_PX
 from lensfinder_core.merging import TOUCHING_ARCSEC
 from lensfinder_core.sim import arcs, scenes
+from lensfinder_core.sim.blurring import blur
 from lensfinder_core.sim.canvas import Canvas
 from lensfinder_core.sim.deflector import Deflector, draw_deflector
 from lensfinder_core.sim.draws import Draws
-from lensfinder_core.sim.instruments import INSTRUMENTS, Conditions, Instrument, blur
+from lensfinder_core.sim.instruments import INSTRUMENTS, Conditions, Instrument
 from lensfinder_core.sim.populations import Population
 from lensfinder_core.sim.stamps import detectable_arcs, least_theta_e_arcsec
 

@@ -16,11 +16,12 @@ from scipy.ndimage import gaussian_filter
 from torch import Tensor
 
 from lensfinder_core.sim import artefacts, galaxies, scenes, unfamiliar
+from lensfinder_core.sim.blurring import blur
 from lensfinder_core.sim.canvas import Canvas
 from lensfinder_core.sim.colours import star_fluxes
 from lensfinder_core.sim.draws import Draws
 from lensfinder_core.sim.injection import UNSEEN_SEED, add_light, draw_lenses, object_canvas, taper
-from lensfinder_core.sim.instruments import Conditions, Instrument, blur
+from lensfinder_core.sim.instruments import Conditions, Instrument
 from lensfinder_core.sim.optics import Psf, conditions_of
 from lensfinder_core.sim.populations import Population
 

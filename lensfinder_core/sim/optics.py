@@ -11,9 +11,10 @@ from scipy import ndimage
 from scipy.optimize import least_squares
 from torch import Tensor
 
+from lensfinder_core.sim.blurring import blur
 from lensfinder_core.sim.canvas import Canvas
 from lensfinder_core.sim.draws import SHEET_SIGMAS_PX
-from lensfinder_core.sim.instruments import Conditions, blur
+from lensfinder_core.sim.instruments import Conditions
 
 FEWEST_STARS = 3
 _STAR_PX = 33

@@ -12,16 +12,11 @@ from torch import Tensor
 
 from lensfinder_core import STAMP_PX
 from lensfinder_core.sim import arcs, artefacts, scenes
+from lensfinder_core.sim.blurring import blur
 from lensfinder_core.sim.canvas import Canvas
 from lensfinder_core.sim.deflector import Deflector
 from lensfinder_core.sim.draws import Draws
-from lensfinder_core.sim.instruments import (
-    Conditions,
-    Instrument,
-    blur,
-    draw_conditions,
-    draw_noise,
-)
+from lensfinder_core.sim.instruments import Conditions, Instrument, draw_conditions, draw_noise
 from lensfinder_core.sim.pictures import GalaxyPictures
 from lensfinder_core.sim.populations import KINDS, LENS_KINDS, Population
 

@@ -7,9 +7,10 @@ from lenstronomy.LensModel.Solver.lens_equation_solver import LensEquationSolver
 
 from lensfinder_core.sim import light, mass
 from lensfinder_core.sim.arcs import RAYS_ACROSS, draw_arcs
+from lensfinder_core.sim.blurring import blur
 from lensfinder_core.sim.canvas import Canvas, Shape
 from lensfinder_core.sim.draws import Draws
-from lensfinder_core.sim.instruments import INSTRUMENTS, blur, draw_conditions
+from lensfinder_core.sim.instruments import INSTRUMENTS, draw_conditions
 from lensfinder_core.sim.populations import Population
 from tests import reference_lenses as reference
 

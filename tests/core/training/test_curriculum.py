@@ -8,8 +8,9 @@ from lensfinder_core.committee import Committee
 from lensfinder_core.nets.polar import Polar
 from lensfinder_core.polar import polar, polar_led
 from lensfinder_core.schemes import for_some_bands
+from lensfinder_core.sim.blurring import blur
 from lensfinder_core.sim.draws import Draws
-from lensfinder_core.sim.instruments import blur, draw_conditions
+from lensfinder_core.sim.instruments import draw_conditions
 from lensfinder_core.training import flaws
 from lensfinder_core.training.curriculum import TRAINING_INSTRUMENTS, simulated_round
 
