@@ -54,6 +54,7 @@ def test_asking_for_cuda_without_it_is_an_error(survey, tmp_path, workers):
 def test_each_gpu_gets_a_worker_that_never_falls_back_to_the_cpu(survey, tmp_path):
     with open_runner(device="cuda") as runner:
         client = runner.client
+        client.wait_for_workers(2)
         seen = client.run(lambda: os.environ["CUDA_VISIBLE_DEVICES"])
         assert sorted(seen.values()) == ["0,1", "1,0"]
         for worker in client.scheduler_info()["workers"].values():
