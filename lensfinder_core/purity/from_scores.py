@@ -12,17 +12,21 @@ from lensfinder_core.cutting import Floats
 from lensfinder_core.metrics import Estimate
 from lensfinder_core.thresholds import CONFIDENCE, clopper_pearson
 
-LEAST_COMPLETENESS = 0.4
+LEAST_COMPLETENESS = 1 / 2
 """Higher thresholds would rest on the most striking lenses, whose share simulations overstate."""
 _TAIL = (1 - CONFIDENCE) / 2
 
 
-def total_lenses(passing: NDArray[np.int64], recovered: NDArray[np.int64], sample: int) -> Estimate:
+def total_lenses(
+    passing: NDArray[np.int64], recovered: NDArray[np.int64], sample: int, seen: int
+) -> Estimate:
     """From the objects that pass each of several thresholds, and how many of `sample` lenses do.
 
-    The interval is that of the counts. It cannot tell impostors from lenses.
+    `seen` of the sample look like lenses to the committee. The rest, which these bands do not show,
+    say nothing about what is striking. The interval is that of the counts. It cannot tell impostors
+    from lenses.
     """
-    usable = recovered >= min(LEAST_COMPLETENESS * sample, int(recovered.max()))
+    usable = recovered >= min(LEAST_COMPLETENESS * seen, int(recovered.max()))
     count, recovered = passing[usable], recovered[usable].clip(min=1)
     # The least of the ratios themselves would be the one that chance has made too low.
     best = np.argmin((count + 1 + np.sqrt(count + 0.75)) / recovered)

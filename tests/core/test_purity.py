@@ -10,7 +10,12 @@ from tests.experiments.campaigns import coverage
 
 def test_lenses_are_counted_although_none_is_as_striking_as_the_best_simulated_ones():
     passing, recovered = np.array([0, 6, 400]), np.array([400, 600, 900])
-    assert total_lenses(passing, recovered, 1000).value == pytest.approx(10)
+    assert total_lenses(passing, recovered, 1000, 1000).value == pytest.approx(10)
+
+
+def test_simulated_lenses_that_these_bands_do_not_show_make_no_impostor_a_lens():
+    passing, recovered = np.array([0, 6, 400]), np.array([300, 500, 900])
+    assert total_lenses(passing, recovered, 1000, 500).value == 0
 
 
 def test_intervals_hold_the_truth_and_are_of_use():

@@ -95,7 +95,7 @@ class LensCounts:
         if lenses is None or not len(lenses):
             return np.full((3, len(self.cuts)), np.nan)
         recovered = count_at_least([lenses], self.ladder.scores)
-        total = total_lenses(self.ladder.counts, recovered, len(lenses))
+        total = total_lenses(self.ladder.counts, recovered, len(lenses), int((lenses > 0).sum()))
         levels = self.ladder.thresholds(self.cuts, lowest=True)
         return lenses_passing(total, count_at_least([lenses], levels) / len(lenses), self.cuts)
 
