@@ -1,9 +1,9 @@
 """The `export` command: a run's catalog in any table format, and what a paper needs beside it."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from lensfinder.operations.declaration import command
-from lensfinder.options import Location, Option, Overwrite, Rates, RunArgument, Words
+from lensfinder.options import Location, Locations, Option, Overwrite, Rates, RunArgument, Words
 
 if TYPE_CHECKING:
     from astropy.table import Table
@@ -29,6 +29,27 @@ def export(
     ] = None,
     cutouts: Annotated[
         Location | None, Option("Write a FITS and a PNG file for each row.", "DIR")
+    ] = None,
+    cutout_size: Annotated[
+        float | None,
+        Option(
+            "Cut every band this wide on its own pixels, with its RMS, mask and PSF.",
+            "ARCSEC",
+            ge=1,
+            le=300,
+        ),
+    ] = None,
+    layout: Annotated[
+        Literal["native", "autolens", "lenstronomy"] | None,
+        Option("Write such cutouts as one FITS file each, or for a modelling tool."),
+    ] = None,
+    psf: Annotated[
+        Locations | None,
+        Option("Your own PSFs for them, in FITS.", "FILE", repeats=True),
+    ] = None,
+    psf_fwhm: Annotated[
+        float | None,
+        Option("The seeing to assume for a band that has no other PSF.", "ARCSEC", ge=0.02, le=5),
     ] = None,
     mosaic: Annotated[
         Location | None, Option("Write labelled pictures of the rows as a PDF.", "FILE")

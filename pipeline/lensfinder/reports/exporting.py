@@ -14,7 +14,7 @@ from lensfinder.errors import InputError, redact
 from lensfinder.io.files import Location, fingerprint
 from lensfinder.io.outputs import Outputs
 from lensfinder.io.paths import folder_and_name, real_folder
-from lensfinder.options import Rates, split_words
+from lensfinder.options import Locations, Rates, split_words
 from lensfinder.records import Options
 from lensfinder.reports.exported_rows import chosen_rows
 from lensfinder.selection.candidates import catalog, provenance
@@ -41,6 +41,10 @@ class ExportSettings(Options):
 
     out: Location | None
     cutouts: Location | None
+    cutout_size: float | None
+    layout: str | None
+    psf: Locations | None
+    psf_fwhm: float | None
     mosaic: Location | None
     cuts: Location | None
     footprint: Location | None
@@ -65,6 +69,10 @@ def export_pieces(
     rates = RankSettings.checked(fpr=fpr).fpr
     if rates and asked.all:
         raise InputError("--fpr and --all choose different rows. Give one of them.")
+    if asked.cutouts is None and (asked.cutout_size or asked.layout):
+        raise InputError("--cutout-size and --layout describe cutouts. Add --cutouts DIR.")
+    if (asked.psf or asked.psf_fwhm) and not (asked.cutout_size or asked.layout):
+        raise InputError("Only cutouts for modelling have a PSF. Add --cutout-size or --layout.")
     run = RunFolder.open(run)
     files, verdicts = _files(run, asked), Verdicts.read(run)
     selections = _selections(run, rates, verdicts, everything=asked.all)
@@ -78,17 +86,18 @@ def export_pieces(
         check_count([first.ranking.scored, *left.values()][-1])
         rows = [shown := pa.concat_tables(rows)]
     if asked.cutouts is not None:
-        from lensfinder.reports.cutouts import cutout_names, write_cutouts
+        from lensfinder.reports.cutouts import CutoutWriter
 
-        names = cutout_names(rows if isinstance(rows, list) else run.scored(["id"]))
-        pictures = _outputs(run, asked.cutouts, names, asked.overwrite)
+        cutouts = CutoutWriter(run, asked.layout, asked.cutout_size, asked.psf, asked.psf_fwhm)
+        names = cutouts.names(rows if isinstance(rows, list) else run.scored(["id"]))
+        pictures = _outputs(run, asked.cutouts, names, asked.overwrite, cutouts.psf_files)
     sky = footprint(run) if "footprint" in files else None
 
     def piece(rows: pa.Table) -> pa.Table:
         table = catalog(run, rows, verdicts, asked.prefix)
         chosen = _with_columns(table, asked.columns)
         if asked.cutouts is not None:
-            write_cutouts(run, rows, table, pictures)
+            cutouts.write(rows, table, pictures)
         take(chosen)
         printed = "out" in files and files["out"][1].lower().endswith(".tex") and not asked.columns
         return printed_columns(table) if printed else chosen
@@ -97,6 +106,8 @@ def export_pieces(
         write_table(*files["out"], map(piece, rows), meta)
     else:
         deque(map(piece, rows), maxlen=0)
+    if asked.cutouts is not None:
+        cutouts.warn()
     if "cuts" in files:
         write_table(*files["cuts"], [cuts_table(run, left)], meta)
     if "footprint" in files:
@@ -135,14 +146,20 @@ def _with_columns(table: pa.Table, wanted: tuple[str, ...] | None) -> pa.Table:
     return table.select([*dict.fromkeys(names[name.lower()] for name in wanted or names)])
 
 
-def _outputs(run: RunFolder, folder: Location, names: Iterable[str], overwrite: bool) -> Outputs:
+def _outputs(
+    run: RunFolder,
+    folder: Location,
+    names: Iterable[str],
+    overwrite: bool,
+    inputs: Iterable[str] = (),
+) -> Outputs:
     """Checked. The run is known by the way to it, so that a project may be moved as a whole."""
     target, source = real_folder(folder), real_folder(run.folder.url)
     local = target.is_local and source.is_local
     way = os.path.relpath(source.path, target.path) if local else str(source)
     outputs = Outputs(target, f"export {fingerprint(way)}", overwrite)
     own = (f"{source.url}/{name}" for name in RUN_NAMES)
-    outputs.check(names, itertools.chain(own, run_inputs(run)))
+    outputs.check(names, itertools.chain(own, inputs, run_inputs(run)))
     return outputs
 
 

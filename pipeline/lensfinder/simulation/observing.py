@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from lensfinder.errors import InputError
 from lensfinder.surveys.images.bands import wavelength_nm
-from lensfinder.surveys.images.blocks import BlockImages, binning
+from lensfinder.surveys.images.blocks import BlockImages
 from lensfinder.surveys.images.cutting import CutStamps, cut_at
+from lensfinder.surveys.images.stars import MOST_STARS, find_stars
 from lensfinder_core.cutting import Floats
-from lensfinder_core.detection import detect, stellar_size_arcsec
 from lensfinder_core.preprocessing.background import measure_background
 from lensfinder_core.sim.canvas import ZERO_POINT, Canvas
 from lensfinder_core.sim.colours import WAVELENGTHS_NM
@@ -23,9 +23,6 @@ from lensfinder_core.sim.instruments import Conditions, Instrument
 from lensfinder_core.sim.mock import typical
 from lensfinder_core.sim.optics import Psf, conditions_of, measure_correlation, measure_psf
 
-STAR_SIGMA = 30.0
-STAR_SIZE_SPREAD = 0.06
-MOST_STARS = 40
 NOISE_STAMPS = 48
 # A zero point that puts the depth this far outside any survey's describes other units.
 DEPTH_LEEWAY_MAG = 4.0
@@ -85,18 +82,10 @@ def stamps_at(images: BlockImages, *, x: Floats, y: Floats) -> CutStamps:
 def measure_psfs(images: BlockImages) -> Psfs:
     """From the pile-up of sizes that stars make. A band with too few of them is left out."""
     band, scale = images.reference, images.stamp_scale_arcsec
-    sources = detect(
-        band.pixels,
-        pixel_scale_arcsec=images.pixel_scale_arcsec,
-        rms=band.rms,
-        threshold_sigma=STAR_SIGMA,
-        binning=binning(images.grid, scale),
-    )
-    if (size := stellar_size_arcsec(sources)) is None:
+    x, y = find_stars(band, scale)
+    if not len(x):
         return {}
-    stars = np.flatnonzero(np.abs(sources.size_arcsec / size - 1) < STAR_SIZE_SPREAD)
-    stars = stars[np.argsort(-sources.significance[stars])[:MOST_STARS]]
-    pixels = stamps_at(images, x=sources.x[stars] + band.box.x0, y=sources.y[stars] + band.box.y0)
+    pixels = stamps_at(images, x=x[:MOST_STARS] + band.box.x0, y=y[:MOST_STARS] + band.box.y0)
     fits = (measure_psf(stamps, scale) for stamps in pixels.pixels.swapaxes(0, 1))
     return {name: psf for name, psf in zip(band_names(images), fits, strict=True) if psf}
 

@@ -116,13 +116,13 @@ def read_block(
         if image.grid.same_as(grid):
             box = _padded(grid, (block.x0, block.x1), (block.y0, block.y1), margin, bin_px)
         else:
-            box = _covering(image, grid, block, margin)
+            box = covering(image, grid, block, margin)
         bands[model_band] = read_band(image, box, keep_rms=band == choice.reference)
     held = next(pixels for pixels in bands.values() if pixels.image.band == choice.reference)
     return BlockImages(tile, block, bands, held, pixel_scale_arcsec)
 
 
-def _covering(image: Image, reference: Grid, block: Block, margin: int) -> Box:
+def covering(image: Image, reference: Grid, block: Block, margin: int) -> Box:
     """The part of another grid that covers the block and its margin."""
     x, y = np.meshgrid(
         np.linspace(block.x0 - margin, block.x1 + margin, 17),

@@ -179,5 +179,6 @@ def _image(band: str, claimants: list[tuple[LabelledArray, Grid, str]], files: _
         blank_value=files.options.blank_value,
         zero_point=value,
         zero_point_source=origin,
+        unit=str(array.header.get("BUNIT", "")),
         rivals=tuple(other.plane for other, _, _ in claimants[1:]),
     )

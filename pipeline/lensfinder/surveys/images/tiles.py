@@ -74,6 +74,8 @@ class Image(Record):
     zero_point: float | None = None
     # The keyword that gave the zero point, or why there is none.
     zero_point_source: str = ""
+    # BUNIT. Empty if there is none, and in runs of release 0.1.0.
+    unit: str = ""
     # Other images that claim the same band. It matters only if the band is used.
     rivals: tuple[Plane, ...] = ()
 
