@@ -22,7 +22,7 @@ from lensfinder.bundles.scorer import Scorer
 from lensfinder.execution.memory import reuse_freed_memory
 from lensfinder_core import nets
 from lensfinder_core.committee import Committee
-from lensfinder_core.inference.folding import fastest_dtype, optimise
+from lensfinder_core.inference.folding import Optimised, fastest_dtype
 from lensfinder_core.inference.int8 import IntegerConv, supports_int8
 from lensfinder_core.polar import polar
 from lensfinder_core.preprocessing.square import full_field
@@ -86,7 +86,7 @@ def peak(repeats):
         quick, dtype = IntegerConv(conv, last=False), torch.uint8
         images = images.permute(1, 2, 3, 0)[None]
     else:
-        quick = optimise(nn.Sequential(conv), CPU, dtype)
+        quick = Optimised(nn.Sequential(conv), dtype)
     images = (100 * images).to(dtype).movedim(1, -1).contiguous().movedim(-1, 1)
     return count * rates({"": lambda _: quick(images)}, range(8), 20 * repeats)[""]
 
@@ -96,7 +96,7 @@ def compare(name, committee, networks, pixels, repeats):
     measured = rates(eager | {"fast": committee.score}, pixels, repeats)
     fast, best = measured.pop("fast"), max(measured.values())
     count = operations(networks, committee.scheme(torch.from_numpy(pixels[:1])))
-    layers = committee._passes[max(committee._passes)].networks[0].modules()
+    layers = committee._passes[max(committee._passes)][0].modules()
     in_integers = any(isinstance(layer, IntegerConv) for layer in layers)
     print(
         f"| {name} | {count / 1e6:,.0f} | {best:,.0f} | {fast:,.0f} | {fast / best:.1f}x "

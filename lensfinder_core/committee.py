@@ -4,25 +4,26 @@ import math
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, cast
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from lensfinder_core.inference.folding import fastest_dtype, optimise
+from lensfinder_core.cutting import Pixels
+from lensfinder_core.devices import chosen, taking_turns, while_memory_lasts
+from lensfinder_core.inference.folding import Optimised, fastest_dtype
 from lensfinder_core.inference.int8 import supports_int8
-from lensfinder_core.nets.polar import Polar
-from lensfinder_core.schemes import Scheme, for_some_bands
+from lensfinder_core.schemes import Scheme, shown_channels
 
-# Small batches stay in a CPU's cache; a GPU needs large ones to be kept busy.
-CPU_SCORING_BATCH = 32
-GPU_SCORING_BATCH = 1024
+type Present = tuple[bool, ...]
+
+# For a CPU, whose cache must hold them, and for a GPU, which small ones leave idle.
+SCORING_BATCHES = 32, 1024
+# A CPU convolves smaller batches in another way, which rounds differently. A GPU is no quicker.
+_SMALLEST_BATCHES = 16, 256
 # The inputs of this many batches are kept, so that their best stamps are scored again together.
 _BATCHES_HELD = 8
-# PyTorch convolves smaller batches in another way, which rounds differently.
-_SMALLEST_BATCH = 16
 
 
 @dataclass(frozen=True)
@@ -54,11 +55,6 @@ class Scores:
         return np.asarray(np.average(values, axis=1, weights=self.weights), np.float32)
 
 
-class _Pass(NamedTuple):
-    networks: list[nn.Module]
-    dtype: torch.dtype
-
-
 class Committee:
     """The scoring path: a quick pass in the cheapest numbers that the device has, then float32.
 
@@ -76,86 +72,93 @@ class Committee:
         weights: Sequence[float] | None = None,
         device: str = "cpu",
         exact_above: float = math.inf,
-        cpu_batch: int = CPU_SCORING_BATCH,
+        batches: tuple[int, int] = SCORING_BATCHES,
     ) -> None:
         self.scheme, self.weights = scheme, weights
         self.device = torch.device(device)
         self.exact_above = exact_above
-        self.batch_size = GPU_SCORING_BATCH if self.device.type == "cuda" else cpu_batch
+        on_gpu = self.device.type != "cpu"
+        self.batch_size, self._smallest = batches[on_gpu], _SMALLEST_BATCHES[on_gpu]
         self._members = members
-        self._int8 = self.device.type == "cpu" and supports_int8()
-        self._passes: dict[bool, _Pass] = {}
-        self._lock = threading.Lock()
+        self._int8 = not on_gpu and supports_int8()
+        cheaper = self._int8 or fastest_dtype(self.device) != torch.float32
+        self._quick = cheaper and exact_above > -math.inf
+        self._passes: dict[tuple[bool, Present], list[Optimised]] = {}
+        self._lock = taking_turns(self.device) if on_gpu else threading.Lock()
 
-    def score(
-        self, pixels: NDArray[np.float32] | Tensor, present: Sequence[bool] | None = None
-    ) -> Scores:
+    def score(self, pixels: Pixels | Tensor, present: Sequence[bool] | None = None) -> Scores:
         """Score (object, band, 101, 101) stamps in any flux unit, with NaN for invalid pixels.
 
         If they lack some of the committee's bands, `present` tells which of those they hold.
         """
-        present = tuple(present or [True] * pixels.shape[1])
-        logits, done = np.empty((len(pixels), len(self._members)), np.float32), 0
-        while done < len(pixels):
-            rows = slice(done, done + _BATCHES_HELD * self.batch_size)
-            try:
-                # One thread at a time holds the device, while the others read and cut. cuDNN's
-                # default of TF32 would make the float32 pass inexact.
-                with self._lock, torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-                    logits[rows] = self._verdicts(torch.as_tensor(pixels[rows]), present)
-            except torch.OutOfMemoryError:
-                if self.batch_size == 1:
-                    raise
-                self.batch_size //= 2
-            else:
-                done = rows.stop
-        return Scores(logits, self.weights)
+        if not len(pixels):
+            return Scores(np.empty((0, len(self._members)), np.float32), self.weights)
+        return Scores(self._of_all(self._verdicts, pixels, present), self.weights)
 
-    def kinds(self, pixels: NDArray[np.float32]) -> NDArray[np.float32]:
+    def kinds(self, pixels: Pixels) -> NDArray[np.float32]:
         """(object, kind) probabilities, from polar members that were trained on the simulator."""
 
-        def forward(batch: Tensor) -> Tensor:
-            inputs = self.scheme(batch)
-            return torch.stack(
-                [cast(Polar, m).kind_probabilities(inputs) for m in self._members], 1
-            )
+        def chances(inputs: Tensor, present: Present) -> NDArray[np.float32]:
+            return self._outputs(inputs, [n.kinds for n in self._pass(self._quick, present)])
 
-        chances = self._in_batches(forward, torch.from_numpy(pixels)).numpy()
-        return Scores(chances, self.weights).score
+        return Scores(self._of_all(chances, pixels, None), self.weights).score
 
-    def _verdicts(self, pixels: Tensor, present: tuple[bool, ...]) -> NDArray[np.float32]:
-        scheme = for_some_bands(self.scheme, present)
-        inputs = self._in_batches(lambda batch: scheme(batch.to(self.device)), pixels)
-        cheaper = self._int8 or fastest_dtype(self.device) != torch.float32
-        quick = cheaper and self.exact_above > -math.inf
-        logits = self._logits(inputs, self._pass(quick))
-        if quick and (best := Scores(logits, self.weights).score > self.exact_above).any():
-            logits[best] = self._logits(inputs[torch.from_numpy(best)], self._pass(False))
+    def _of_all(
+        self,
+        judge: Callable[[Tensor, Present], NDArray[np.float32]],
+        pixels: Pixels | Tensor,
+        present: Sequence[bool] | None,
+    ) -> NDArray[np.float32]:
+        if present is None and isinstance(pixels, np.ndarray):
+            pixels, present = _without_blank_bands(pixels)
+        held = tuple(present or [True] * pixels.shape[1])
+
+        def in_batches_of(size: int) -> NDArray[np.float32]:
+            self.batch_size, parts = size, []
+            for stamps in torch.as_tensor(pixels).split(_BATCHES_HELD * size):
+                # cuDNN's default of TF32 would make the float32 pass inexact.
+                with self._lock, torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+                    inputs = self._in_batches(lambda b: self.scheme(b.to(self.device)), stamps)
+                    parts.append(judge(inputs, held))
+            return np.concatenate(parts)
+
+        return while_memory_lasts(in_batches_of, self.batch_size, least=1)
+
+    def _verdicts(self, inputs: Tensor, present: Present) -> NDArray[np.float32]:
+        logits = self._outputs(inputs, self._pass(self._quick, present))
+        if self._quick and (best := Scores(logits, self.weights).score > self.exact_above).any():
+            logits[best] = self._outputs(chosen(inputs, best), self._pass(False, present))
         return logits
 
-    def _pass(self, quick: bool) -> _Pass:
-        if quick not in self._passes:
+    def _pass(self, quick: bool, present: Present) -> list[Optimised]:
+        if (quick, present) not in self._passes:
             dtype = fastest_dtype(self.device) if quick else torch.float32
-            networks = [
-                optimise(m, self.device, dtype, int8=quick and self._int8) for m in self._members
+            shown = shown_channels(self.scheme, present)
+            self._passes[quick, present] = [
+                Optimised(member, dtype, shown, int8=quick and self._int8).to(self.device)
+                for member in self._members
             ]
-            self._passes[quick] = _Pass(networks, dtype)
-        return self._passes[quick]
+        return self._passes[quick, present]
 
-    def _logits(self, inputs: Tensor, how: _Pass) -> NDArray[np.float32]:
+    def _outputs(self, inputs: Tensor, networks: Sequence[Scheme]) -> NDArray[np.float32]:
         def forward(batch: Tensor) -> Tensor:
-            images = batch.to(how.dtype).contiguous(memory_format=torch.channels_last)
-            return torch.stack([network(images).float() for network in how.networks], 1)
+            images = batch.contiguous(memory_format=torch.channels_last)
+            return torch.stack([network(images) for network in networks], 1)
 
         return self._in_batches(forward, inputs).cpu().numpy()
 
     @torch.inference_mode()
     def _in_batches(self, step: Callable[[Tensor], Tensor], items: Tensor) -> Tensor:
-        least = min(_SMALLEST_BATCH, self.batch_size)
+        least = min(self._smallest, self.batch_size)
         parts = [
             step(_padded(batch, least))[: len(batch)] for batch in items.split(self.batch_size)
         ]
         return torch.cat(parts) if len(parts) > 1 else parts[0]
+
+
+def _without_blank_bands(pixels: Pixels) -> tuple[Pixels, list[bool] | None]:
+    held = ~np.isnan(np.fmax.reduce(pixels, axis=(0, 2, 3)))
+    return (pixels[:, held], held.tolist()) if held.any() and not held.all() else (pixels, None)
 
 
 def _padded(batch: Tensor, least: int) -> Tensor:

@@ -43,21 +43,16 @@ def input_shape(scheme: Scheme, bands: int) -> torch.Size:
 
 
 @cache
-def for_some_bands(scheme: Scheme, present: tuple[bool, ...]) -> Scheme:
-    """`scheme` for stamps that hold just the `present` bands, as if the others were all NaN.
+def shown_channels(scheme: Scheme, present: tuple[bool, ...]) -> tuple[bool, ...] | None:
+    """Which of its channels `scheme` makes of just the `present` bands; None if it makes them all.
 
-    Where a scheme's channels depend on the bands, the last are one for each: 0 if it is absent, and
-    perhaps none if it is alone.
+    The others would be 0 if the absent bands were given as NaN. Where a scheme's channels depend on
+    the bands, the last are one for each, and a band that is alone may have none.
     """
-    channels = input_shape(scheme, len(present))[0]
-    if all(present) or channels == input_shape(scheme, 1)[0]:
-        return scheme
-    places = np.flatnonzero([True] * (channels - len(present)) + list(present)).tolist()
-
-    def widened(pixels: Tensor) -> Tensor:
-        images = scheme(pixels)
-        wide = images.new_zeros(len(images), channels, *images.shape[2:])
-        wide[:, places[: images.shape[1]]] = images
-        return wide
-
-    return widened
+    if all(present):
+        return None
+    channels, made = (input_shape(scheme, bands)[0] for bands in (len(present), sum(present)))
+    if made == channels:
+        return None
+    shown = np.array([True] * (channels - len(present)) + list(present))
+    return tuple((shown & (shown.cumsum() <= made)).tolist())

@@ -1,6 +1,7 @@
 """Fold batch norm into the convolutions, and put each layer in the numbers that suit it."""
 
 import copy
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -25,23 +26,51 @@ def fastest_dtype(device: torch.device) -> torch.dtype:
     return torch.bfloat16 if native else torch.float32
 
 
-def optimise(
-    network: nn.Module, device: torch.device, dtype: torch.dtype, *, int8: bool = False
-) -> nn.Module:
-    """A copy for input of `dtype`. With `int8`, a polar network works in 8-bit integers."""
-    expand: Any = getattr(network, "expanded", None)
-    plain = (expand() if expand else copy.deepcopy(network)).eval().to(device)
-    if int8 and isinstance(network, Polar):
-        plain = in_integers(plain)
-    plain = _rewritten(plain, dtype)
-    if isinstance(network, Polar) and network.prior:
-        return _Sum(plain, copy.deepcopy(network.prior).to(device))
-    return plain
+class Optimised(nn.Module):
+    """A copy of `network` that convolves in `dtype`, or if it is polar, in 8-bit integers.
 
+    Its input holds just the `shown` channels, if they are given, and the others count as 0.
+    """
 
-class _Sum(nn.Sequential):
-    def forward(self, inputs: Tensor) -> Any:
-        return sum(term(inputs) for term in self)
+    places: Tensor | None
+
+    def __init__(
+        self,
+        network: nn.Module,
+        dtype: torch.dtype,
+        shown: Sequence[bool] | None = None,
+        *,
+        int8: bool = False,
+    ) -> None:
+        super().__init__()
+        expand: Any = getattr(network, "expanded", None)
+        plain: Any = (expand() if expand else copy.deepcopy(network)).eval()
+        self.dtype, self.channels, self.prior = dtype, len(shown or ()), None
+        places = None if shown is None else torch.tensor(shown).nonzero()[:, 0]
+        if isinstance(network, Polar):
+            if places is not None:
+                # The first convolution is the dearest, and most of its input may be absent.
+                plain[1].weight, places = nn.Parameter(plain[1].weight[:, places]), None
+            plain = in_integers(plain) if int8 else plain
+            self.prior, self.hints = copy.deepcopy((network.prior, network.hints))
+        self.layers: Any = _rewritten(plain, dtype)
+        self.register_buffer("places", places)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        logits: Tensor = self.layers(self._widened(inputs.to(self.dtype))).float()
+        return logits + self.prior(inputs) if self.prior else logits
+
+    def kinds(self, inputs: Tensor) -> Tensor:
+        """What `Polar.kind_probabilities` gives."""
+        pairs = self.layers[:-2](inputs.to(self.dtype)).float().unflatten(1, (2, -1))
+        logits: Tensor = self.hints(pairs.mean(1))
+        return logits[:, 1:].softmax(1)
+
+    def _widened(self, images: Tensor) -> Tensor:
+        if self.places is None:
+            return images
+        wide = images.new_zeros(len(images), *images.shape[2:], self.channels)
+        return wide.movedim(3, 1).index_copy_(1, self.places, images)
 
 
 def _rewritten(layer: nn.Module, dtype: torch.dtype) -> nn.Module:

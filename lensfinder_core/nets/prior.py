@@ -26,13 +26,13 @@ class BrightnessPrior(nn.Module):
     def __init__(self, flux_sigma: float, slope: float) -> None:
         super().__init__()
         radii = ring_radii_px()
-        areas = 2 * math.pi * radii * np.gradient(radii) / ANGLES * (radii < _APERTURE_PX)
+        areas = (2 * math.pi * radii * np.gradient(radii) / ANGLES)[radii < _APERTURE_PX]
         # Among the weights, so that a model's fingerprint covers them.
         self.register_buffer("terms", torch.tensor([flux_sigma, slope]))
         self.register_buffer("areas", torch.tensor(areas, dtype=torch.float32), persistent=False)
 
     def forward(self, inputs: Tensor) -> Tensor:
         # The first channel is asinh(sigmas / 2) / 2.
-        growth = (2 * inputs[:, 0].float()).exp()
+        growth = (2 * inputs[:, 0, :, : len(self.areas)].float().contiguous()).exp_()
         flux = ((growth - 1 / growth) * self.areas).sum((1, 2)).clamp(min=_FAINTEST_SIGMA)
         return -self.terms[1] * (self.terms[0] / flux).log1p()

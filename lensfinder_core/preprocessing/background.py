@@ -13,20 +13,29 @@ _BRIGHTEST_SIGMA = 6e4
 
 
 def measure_background(pixels: Tensor) -> tuple[Tensor, Tensor]:
-    """The sky level and the noise of each band, both (N, B); NaN where there is none to measure.
+    """The sky level and the noise of each band, both (N, B); NaN where there is none to measure."""
+    grid = _samples(pixels)
+    noise = _noise(grid)
+    # The faintest pixels still show the sky where a galaxy fills most of a small field.
+    return quantile(grid * (grid / grid), 0.05) + _FIFTH_PERCENTILE_SIGMA * noise, noise
 
-    Samples are three pixels apart, beyond the reach of resampling's correlations. The noise comes
-    from their second differences along both axes, to which a smooth galaxy adds little.
-    """
+
+def measure_noise(pixels: Tensor) -> Tensor:
+    return _noise(_samples(pixels))
+
+
+def _samples(pixels: Tensor) -> Tensor:
+    """Three pixels apart, beyond the reach of resampling's correlations."""
     grid = pixels[..., (pixels.shape[-2] - 1) // 2 % 3 :: 3, (pixels.shape[-1] - 1) // 2 % 3 :: 3]
-    grid = grid.contiguous()
+    return grid.contiguous()
+
+
+def _noise(grid: Tensor) -> Tensor:
+    """From second differences along both axes, to which a smooth galaxy adds little."""
     rows = (grid[..., :-2, :] + grid[..., 2:, :]).sub_(grid[..., 1:-1, :], alpha=2)
     both = (rows[..., :-2] + rows[..., 2:]).sub_(rows[..., 1:-1], alpha=2).abs_()
     # 0/0 is NaN: constant padding has no noise, and must not count as quiet sky.
-    noise = _quantile(both.mul_(both / both), 0.5) / (6 * HALF_NORMAL_MEDIAN)
-    # The faintest pixels still show the sky where a galaxy fills most of a small field.
-    sky = _quantile(grid * (grid / grid), 0.05) + _FIFTH_PERCENTILE_SIGMA * noise
-    return sky, noise
+    return quantile(both.mul_(both / both), 0.5) / (6 * HALF_NORMAL_MEDIAN)
 
 
 def sigmas(pixels: Tensor) -> Tensor:
@@ -38,10 +47,11 @@ def sigmas(pixels: Tensor) -> Tensor:
     return scaled.nan_to_num_(0.0, 0.0, 0.0).clamp_(-_BRIGHTEST_SIGMA, _BRIGHTEST_SIGMA)
 
 
-def _quantile(values: Tensor, fraction: float) -> Tensor:
+def quantile(values: Tensor, fraction: float, fewest: int = FEWEST_SAMPLES) -> Tensor:
+    """Over the last two axes, ignoring NaN; NaN if that leaves under `fewest` values."""
     flat = values.flatten(-2)
     # Both sorts put NaN last. NumPy's is vectorised, and over ten times faster on a CPU.
     ordered = torch.from_numpy(np.sort(flat.numpy())) if flat.is_cpu else flat.sort().values
     count = (flat * 0 + 1).nansum(-1, keepdim=True)
     chosen = ordered.gather(-1, (count * fraction).long().clamp_(max=flat.shape[-1] - 1))
-    return chosen.masked_fill_(count < FEWEST_SAMPLES, torch.nan).squeeze(-1)
+    return chosen.masked_fill_(count < fewest, torch.nan).squeeze(-1)

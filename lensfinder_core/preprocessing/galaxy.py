@@ -32,7 +32,7 @@ def find_centre(light: Tensor, valid: Tensor, reach_px: int) -> Tensor:
     # An arc can outshine the galaxy, so distance counts against a peak.
     merit = height - 1.5 * offsets.square().sum(1) / reach_px**2 - 100 * on_a_slope
     best = merit.argmax(dim=1)
-    return offsets[best] + _summit(patches[torch.arange(count), best])
+    return offsets[best] + _summit(patches[torch.arange(count, device=best.device), best])
 
 
 def _summit(patch: Tensor) -> Tensor:

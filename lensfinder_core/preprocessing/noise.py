@@ -1,6 +1,6 @@
 """The noise that `background.measure_background` gives, in NumPy.
 
-Cutting stamps needs no more than this, and is spared the seconds that PyTorch takes to import.
+Commands that only show stamps need no more, and are spared the slow import of PyTorch.
 """
 
 import numpy as np
@@ -47,3 +47,10 @@ def _median(sizes: NDArray[np.float32]) -> NDArray[np.float32]:
     count[partial] = np.isfinite(sizes[partial]).sum(axis=1) - first[partial]
     middle = sizes[np.arange(len(sizes)), (first + count // 2).clip(max=sizes.shape[1] - 1)]
     return np.where(count < FEWEST_SAMPLES, np.float32(np.nan), middle)
+
+
+def quantile(samples: NDArray[np.float32], share: float) -> NDArray[np.float32]:
+    """Along the last axis, ignoring NaN. `np.nanquantile` would loop over the others in Python."""
+    ordered = np.sort(samples, axis=-1)
+    at = share * np.count_nonzero(~np.isnan(ordered), axis=-1, keepdims=True)
+    return np.take_along_axis(ordered, at.astype(int), axis=-1)[..., 0]

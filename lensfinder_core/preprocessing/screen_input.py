@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from lensfinder_core import STAMP_PX
+from lensfinder_core.devices import rows_worth_work
 from lensfinder_core.preprocessing.arithmetic import constant, signed_asinh
 from lensfinder_core.preprocessing.background import measure_background
 from lensfinder_core.preprocessing.galaxy import ring_numbers, scatter, unexplained
@@ -42,10 +43,10 @@ def _stacked_cells(pixels: Tensor, sky: Tensor, noise: Tensor) -> Tensor:
     # Where every pixel is valid, the bands can be added first and binned once.
     pieces = zip(_in_pieces(pixels), _in_pieces(1 / noise), strict=True)
     cells = _binned(_weighted_sum(*piece) for piece in pieces).sub_((sky / noise).sum(1))
-    if (masked := (cells.sum(1) * 0).isnan()).any():
+    if (masked := rows_worth_work((cells.sum(1) * 0).isnan())) is not None:
         images = pixels[masked].flatten(0, 1)
         counts = _binned(_in_pieces((images * 0).add_(1).nan_to_num_(0.0)))
-        means = _binned(_in_pieces(images.nan_to_num_(0.0, 0.0, 0.0))).div_(counts)
+        means = _binned(_in_pieces(images.nan_to_num(0.0, 0.0, 0.0))).div_(counts)
         each = (means.unflatten(0, (-1, pixels.shape[1])) - sky[masked]) / noise[masked]
         cells[masked] = each.nan_to_num_(0.0, 0.0, 0.0).sum(1)
     return cells

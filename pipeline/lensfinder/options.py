@@ -132,7 +132,10 @@ WHERE = "Where it runs"
 Workers = Annotated[
     int | None,
     Option(
-        "Default: one for each core or GPU, and none for a tiny job.", panel=WHERE, ge=1, le=1024
+        "Default: enough for the machine, and none for a tiny job.",
+        panel=WHERE,
+        ge=1,
+        le=1024,
     ),
 ]
 MembersAtOnce = Annotated[
@@ -140,7 +143,9 @@ MembersAtOnce = Annotated[
     Option("Train so many members side by side. Default: one after another.", panel=WHERE, ge=1),
 ]
 Scheduler = Annotated[str | None, Option("Use this Dask scheduler.", "ADDRESS", panel=WHERE)]
-DeviceOption = Annotated[Device, Option("auto uses GPUs where there are any.", panel=WHERE)]
+DeviceOption = Annotated[
+    Device, Option("auto uses any GPUs, unless a search is short.", panel=WHERE)
+]
 
 
 class Reading(TypedDict, total=False):

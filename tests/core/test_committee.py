@@ -93,10 +93,24 @@ def test_a_shipped_score_does_not_depend_on_its_batch_or_on_absent_bands(pixels,
     bundle = load_bundle(name)
     present = [band in ("vis", "r") for band in bundle.manifest.bands]
     padded = np.where(np.array(present)[:, None, None], pixels, np.nan)
-    committee = Committee(bundle.networks(), bundle.scheme(), cpu_batch=4)
+    committee = Committee(bundle.networks(), bundle.scheme(), batches=(4, 4))
     parts = [committee.score(part, present).members for part in np.split(pixels, [1, 3])]
     whole = Committee(bundle.networks(), bundle.scheme()).score(padded).members
     np.testing.assert_array_equal(np.concatenate(parts), whole)
+
+
+@pytest.mark.parametrize("name", ["space", "ground"])
+def test_leaving_absent_bands_out_changes_neither_scores_nor_kinds(pixels, name):
+    bundle = load_bundle(name)
+    present = np.array([band in ("vis", "h", "r") for band in bundle.manifest.bands])
+    padded = np.where(present[:, None, None], pixels[:6], np.nan)
+    members, inputs = bundle.networks(), bundle.scheme()(torch.from_numpy(padded))
+    committee = Committee(members, bundle.scheme(), exact_above=-math.inf)
+    with torch.no_grad():
+        logits = torch.stack([member(inputs) for member in members], 1)
+    kinds = torch.stack([member.kind_probabilities(inputs) for member in members]).mean(0)
+    np.testing.assert_allclose(committee.score(padded).members, logits, atol=1e-3)
+    np.testing.assert_allclose(committee.kinds(padded), kinds, atol=1e-4)
 
 
 def test_running_out_of_memory_shrinks_the_batch(members, pixels, eager):

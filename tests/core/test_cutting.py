@@ -1,14 +1,15 @@
 import numpy as np
 import pytest
 
-from lensfinder_core.cutting import cut, gather
+from lensfinder_core.cutting import Placement, gather
+from lensfinder_core.resampling import cut
 from tests.fits_files import blob, centroid, noise
 
 
 def cut_one(image, x, y, matrix):
     matrix = np.array(matrix, float)
     step = tuple(matrix.diagonal()) if matrix.diagonal().all() else (1.0, 1.0)
-    return cut(image, x=np.array([x]), y=np.array([y]), matrices=matrix[None], step=step)[0]
+    return cut(Placement(image, np.array([x], float), np.array([y], float), matrix[None], step))[0]
 
 
 @pytest.mark.parametrize("shape", [(150, 170), (40, 30)])
@@ -18,6 +19,7 @@ def test_a_window_is_the_image_padded_with_nan(shape, x, y):
     padded = np.pad(image, 600, constant_values=np.nan)
     window = gather(image, x=np.array([x]), y=np.array([y]))[0]
     np.testing.assert_array_equal(window, padded[y + 550 : y + 651, x + 550 : x + 651])
+    np.testing.assert_array_equal(cut_one(image, x, y, np.eye(2)), window)
 
 
 def test_changing_a_stamp_leaves_the_image_alone():

@@ -32,7 +32,7 @@ def screen(pixels):
 
 def corners(pixels):
     """A committee of two whose verdicts name their stamp, and are often very low."""
-    return Scores(20 * pixels[:, 0, 0, :2])
+    return Scores(20 * np.asarray(pixels)[:, 0, 0, :2])
 
 
 def test_stopped_stamps_score_below_all_that_pass_in_the_screens_order(screen, pixels):

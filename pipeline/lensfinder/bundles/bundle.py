@@ -40,6 +40,8 @@ class ScreenRecord(Record):
     preprocessing: Literal["glance-1"] = "glance-1"
     cut: float
     """Stamps with a lower logit are stopped."""
+    faintest: float = 0.0
+    """Stamps with a lower signal-to-noise ratio are stopped before the network sees them."""
     guards_above: float
     """The committee's score from which the cut was set to lose few lenses."""
 
@@ -72,6 +74,8 @@ class Manifest(Record):
             "regressors": self.radius_calibration,
             "screen": self.screen and self.screen.cut,
         }
+        if self.screen and self.screen.faintest:
+            terms["screen"] = [self.screen.cut, self.screen.faintest]
         if self.kinds:
             # A candidate's kind, which the committee names, is stored with its radius.
             terms["regressors"] = [terms["regressors"], self.checksums.get("committee")]

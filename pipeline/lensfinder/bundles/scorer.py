@@ -11,15 +11,17 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from lensfinder.bundles import architectures
 from lensfinder.bundles.bundle import Bundle, load_bundle
 from lensfinder.execution.clusters import Device, resolve_device
 from lensfinder.flags import Flag
-from lensfinder.surveys.measuring import arrange_bands
+from lensfinder_core.cutting import Pixels
 
 if TYPE_CHECKING:
+    from torch import Tensor
+
+    from lensfinder_core.blocks import Measured
     from lensfinder_core.committee import Committee
     from lensfinder_core.radii import RadiusEstimator
     from lensfinder_core.screening import Screen
@@ -72,21 +74,22 @@ class Scorer:
             return _committee(self)
 
     def score(
-        self, batches: Iterable[NDArray[np.float32]], present: Sequence[str] | None = None
+        self, batches: Iterable[Pixels | Measured], present: Sequence[str] | None = None
     ) -> pa.Table:
-        """The score columns for batches of stamps, in all the model's bands or those `present`."""
+        """The score columns for batches of stamps, in all the model's bands or those `present`.
+
+        The bands are in the model's order.
+        """
+        from lensfinder_core.blocks import Measured
         from lensfinder_core.committee import Scores
 
         bands, waiting = self.bundle.manifest.bands, iter(batches)
         if (first := next(waiting, None)) is None:
             return SCORE_SCHEMA.empty_table()
 
-        given = present or bands
-        held = [band for band in bands if band in given]
-
-        def ask(pixels: NDArray[np.float32]) -> Scores:
-            ordered = arrange_bands(pixels, given, held)
-            return self.committee().score(ordered, [band in held for band in bands])
+        def ask(pixels: Pixels | Tensor) -> Scores:
+            held = [band in present for band in bands] if present else None
+            return self.committee().score(pixels, held)
 
         every = itertools.chain([first], waiting)
         if self.screen_fingerprint:
@@ -94,7 +97,7 @@ class Scorer:
                 screen = _screen(self)
             scores, stopped, audit = screen.sift(every, ask)
         else:
-            scores = Scores.joined([ask(pixels) for pixels in every])
+            scores = Scores.joined([ask(b.pixels if isinstance(b, Measured) else b) for b in every])
             stopped, audit = np.zeros(len(scores.members), bool), pa.nulls(len(scores.members))
         members = pa.FixedSizeListArray.from_arrays(scores.members.ravel(), scores.members.shape[1])
         spread, flags = np.where(stopped, np.nan, scores.spread), stopped * Flag.SCREENED.value
@@ -102,7 +105,7 @@ class Scorer:
             [scores.score, scores.probability, spread, members, audit, flags], SCORE_SCHEMA
         )
 
-    def radii(self, pixels: NDArray[np.float32]) -> pa.Table:
+    def radii(self, pixels: Pixels) -> pa.Table:
         """The radius columns, their flags and the kind; empty where the bundle cannot give them."""
         manifest, kinds = self.bundle.manifest, pa.nulls(len(pixels))
         if manifest.kinds and len(pixels):
@@ -151,7 +154,7 @@ def _screen(model: Scorer) -> Screen:
 
     record, (network,) = model.bundle.manifest.screen, model.bundle.networks("screen")
     assert record
-    return Screen(network, record.cut, device=resolve_device(model.device))
+    return Screen(network, record.cut, record.faintest, device=resolve_device(model.device))
 
 
 @functools.lru_cache(maxsize=4)

@@ -54,9 +54,15 @@ def _totals(meta: dict[str, Any]) -> Iterator[str]:
         counts = ", ".join(f"{count:,} {why}" for why, count in meta["catalog_dropped"].items())
         yield f"Catalog rows that will be dropped: {counts}."
     if meta["area_deg2"]:
-        seconds = meta["core_seconds"]
-        time = f"{seconds / 3600:,.1f} h" if seconds > 3600 else f"{math.ceil(seconds)} s"
+        cores = f"{meta['cores']} core{'s' * (meta['cores'] > 1)}"
+        time = f"{_time(meta['seconds'])} on this machine's {cores}"
+        if meta["gpu_seconds"]:
+            time += f", or at best {_time(meta['gpu_seconds'])} with its GPU"
         yield (
             f"Estimate, before cuts: {meta['area_deg2']:.3g} deg2, {meta['objects']:,} objects, "
-            f"{meta['disk_bytes'] / 1e9:.3g} GB of stamps, {time} on one CPU core."
+            f"{meta['disk_bytes'] / 1e9:.3g} GB of stamps, {time}."
         )
+
+
+def _time(seconds: float) -> str:
+    return f"{seconds / 3600:,.1f} h" if seconds > 3600 else f"{math.ceil(seconds)} s"

@@ -24,7 +24,7 @@ def start_method(modules: list[str]) -> str:
     """Workers are forked from one process that has imported `modules`, where that is safe."""
     # The path of the server's socket is too long where TMPDIR is.
     with suppress(OSError):
-        if modules and sys.platform == "linux":
+        if sys.platform == "linux":
             multiprocessing.set_forkserver_preload([__name__, *modules])
             # Now, or Dask would give it modules of its own.
             forkserver.ensure_running()
@@ -39,9 +39,16 @@ def serve(modules: list[str]) -> None:
     method = start_method(modules)
     import dask
 
-    kind, options, config = pickle.load(sys.stdin.buffer)
+    kind, options, config, total = pickle.load(sys.stdin.buffer)
+    # Dask-CUDA must choose a worker's GPU before the worker imports anything.
+    method = "spawn" if kind.startswith("dask_cuda") else method
     dask.config.set(config | {"distributed.worker.multiprocessing-method": method})
     cluster = pkgutil.resolve_name(kind)(**options)
+    # Dask-CUDA starts one worker for each GPU, and ties it to that GPU and its cores.
+    specs = list(cluster.worker_spec.values())
+    for number in range(len(specs), total):
+        cluster.worker_spec[f"shared-{number}"] = specs[number % len(specs)]
+    cluster.scale(len(cluster.worker_spec))
     gc.enable()
     answers.write(f"{cluster.scheduler_address}\n".encode())
     os.read(sys.stdin.fileno(), 1)

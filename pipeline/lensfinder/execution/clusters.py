@@ -44,11 +44,11 @@ def open_runner(
     scheduler: str | None = None,
     client: Client | None = None,
     tiny: bool = False,
-    scoring: bool = True,
+    share_gpus: bool = False,
 ) -> Iterator[Runner]:
     """The caller's client, else their scheduler, else this machine. Stops only what it started.
 
-    Local workers that will do no `scoring` start without PyTorch.
+    With `share_gpus`, several local workers use each GPU, for tasks that need cores beside it.
     """
     if client is None and scheduler is None and workers is None and tiny:
         if device == "cuda":
@@ -62,7 +62,7 @@ def open_runner(
             client = reconnect()
         elif client is None:
             on_gpus = may_have_gpus(device) and resolve_device(device) == "cuda"
-            local = local_client(workers, device, on_gpus=on_gpus, scoring=scoring)
+            local = local_client(workers, device, on_gpus=on_gpus, share_gpus=share_gpus)
             client = stack.enter_context(local)
         from lensfinder.execution.dask_runner import DaskRunner
 

@@ -99,10 +99,6 @@ class DaskRunner:
             if crashed and on_crash:
                 yield on_crash(item)
 
-    def is_mixed(self) -> bool:
-        self._connect_again_if_lost()
-        return all(self._workers().values())
-
     def close(self) -> None:
         """Give up the tasks of maps that an error left unfinished."""
         while self._in_flight:
@@ -133,11 +129,11 @@ class DaskRunner:
     def _placement(self, prefer: Kind) -> tuple[int, dict[str, Any]]:
         """How many tasks keep the preferred workers busy, and the options that send them there."""
         workers = self._workers()
-        threads = sum((workers[prefer] or workers["cpu"] or workers["gpu"]).values())
+        threads = sum((workers.get(prefer) or workers["cpu"] | workers["gpu"]).values())
         options: dict[str, Any] = {}
         if prefer == "gpu" and workers["gpu"]:
             options = {"resources": {"GPU": GPU_FRACTION}}
-        elif workers["gpu"] and workers["cpu"]:
+        elif prefer == "cpu" and workers["gpu"] and workers["cpu"]:
             options = {"workers": list(workers["cpu"]), "allow_other_workers": True}
         # An adaptive cluster with no worker yet starts one only when it sees a task.
         return TASKS_PER_THREAD * (threads + 1), options

@@ -1,4 +1,4 @@
-"""Workers on this machine: one for each core, or one for each GPU.
+"""Workers on this machine: one for each core, or several for each GPU.
 
 This module imports nothing heavy, so that the workers can do their imports while the driver does.
 """
@@ -13,27 +13,22 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from contextvars import ContextVar
-from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from lensfinder.errors import InputError, LensfinderError
+from lensfinder.errors import LensfinderError
 from lensfinder.execution import memory
+from lensfinder.execution.gpus import LOCAL, Plan, gpu_cluster
 
 if TYPE_CHECKING:
     from distributed import Client
 
 # Batch systems often set these to the size of the whole job, which every worker would then take.
 ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1")
-CUTTING_MODULES = (
+MODULES = (
     *("lensfinder.execution.dask_runner", "lensfinder.searching.tasks"),
-    "lensfinder.searching.overlaps",
+    *("lensfinder.searching.overlaps", "lensfinder.selection.radii", "zarr"),
+    *("lensfinder_core.screening", "lensfinder_core.radii"),
 )
-SCORING_MODULES = (
-    *("lensfinder_core.committee", "lensfinder_core.screening", "lensfinder_core.radii"),
-    *("lensfinder.selection.radii", "zarr"),
-)
-# The threads of a GPU worker read and cut while one of them holds the GPU.
-MAX_THREADS_PER_GPU = 8
 WORKER_BYTES = 2e9
 CLUSTER_OPTIONS = {
     "host": "127.0.0.1",
@@ -53,7 +48,6 @@ CONFIG = {
     "distributed.deploy.lost-worker-timeout": "365 days",
 }
 
-log = logging.getLogger(__name__)
 _prestarted: ContextVar[subprocess.Popen[bytes] | None] = ContextVar("prestarted", default=None)
 
 
@@ -64,9 +58,9 @@ def may_have_gpus(device: str) -> bool:
 
 
 @contextmanager
-def prestarted_workers(*, scoring: bool) -> Iterator[None]:
-    """Begin the imports of a cluster of CPU workers, which the block may or may not ask for."""
-    with _host(on_gpus=False, scoring=scoring) as host:
+def prestarted_workers() -> Iterator[None]:
+    """Begin the imports of a cluster, which the block may or may not ask for."""
+    with _host() as host:
         token = _prestarted.set(host)
         try:
             yield
@@ -76,22 +70,23 @@ def prestarted_workers(*, scoring: bool) -> Iterator[None]:
 
 @contextmanager
 def local_client(
-    workers: int | None, device: str, *, on_gpus: bool, scoring: bool
+    workers: int | None, device: str, *, on_gpus: bool, share_gpus: bool
 ) -> Iterator[Client]:
-    """The client of a new cluster. Workers that will do no `scoring` start without PyTorch."""
+    """The client of a new cluster."""
     ready = _prestarted.get()
-    with nullcontext(ready) if ready else _host(on_gpus=on_gpus, scoring=scoring) as host:
+    with nullcontext(ready) if ready else _host() as host:
         from distributed import Client, Security
 
-        kind, options = _gpu_cluster(workers, device) if on_gpus else _cpu_cluster(workers)
+        plan = _cpu_cluster(workers)
+        if on_gpus:
+            plan = gpu_cluster(workers, device, cores=local_cores(), shared=share_gpus)
         # A scheduler runs whatever it is sent, and other users of this machine can reach loopback.
         security = Security.temporary()
         assert host.stdin
         assert host.stdout
         with suppress(BrokenPipeError):
-            host.stdin.write(
-                pickle.dumps((kind, CLUSTER_OPTIONS | options | {"security": security}, CONFIG))
-            )
+            options = CLUSTER_OPTIONS | plan.options | {"security": security}
+            host.stdin.write(pickle.dumps((plan.kind, options, CONFIG, plan.total)))
         if not (address := host.stdout.readline().decode().strip()):
             raise LensfinderError("The workers could not be started, for the reason given above.")
         with Client(address, security=security, set_as_default=False) as client:
@@ -99,11 +94,10 @@ def local_client(
 
 
 @contextmanager
-def _host(*, on_gpus: bool, scoring: bool) -> Iterator[subprocess.Popen[bytes]]:
+def _host() -> Iterator[subprocess.Popen[bytes]]:
     """`cluster_host` in a process group of its own, so that Ctrl-C reaches the driver alone."""
-    modules = () if on_gpus else CUTTING_MODULES + SCORING_MODULES * scoring
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-        environment = os.environ | ONE_THREAD | ({} if on_gpus else memory.ONE_HEAP)
+        environment = os.environ | ONE_THREAD | memory.ONE_HEAP
         # Workers import what this process would, and nothing from the working folder.
         path = os.pathsep.join(map(os.path.abspath, sys.path))
         environment |= {"PYTHONPATH": path, "PYTHONSAFEPATH": "1", "TMPDIR": scratch}
@@ -112,7 +106,7 @@ def _host(*, on_gpus: bool, scoring: bool) -> Iterator[subprocess.Popen[bytes]]:
         # multiprocessing frees the semaphores of stopped workers, and would warn that it did.
         program = ["-W", "ignore:resource_tracker", "-c", code]
         with subprocess.Popen(
-            [sys.executable, *program, scratch, *modules],
+            [sys.executable, *program, scratch, *MODULES],
             bufsize=0, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment,
             process_group=0,
         ) as host:  # fmt: skip
@@ -124,32 +118,13 @@ def _host(*, on_gpus: bool, scoring: bool) -> Iterator[subprocess.Popen[bytes]]:
                     getattr(os, "killpg", os.kill)(host.pid, signal.SIGTERM)
 
 
-def _cpu_cluster(workers: int | None) -> tuple[str, dict[str, Any]]:
+def local_cores() -> int:
+    """As many as this process may use, and as have the memory of a worker."""
     from dask.system import CPU_COUNT
     from distributed.system import MEMORY_LIMIT
 
-    fitting = max(1, min(CPU_COUNT, int(MEMORY_LIMIT // WORKER_BYTES)))
-    return "distributed:LocalCluster", {"n_workers": workers or fitting, "threads_per_worker": 1}
+    return max(1, min(CPU_COUNT, int(MEMORY_LIMIT // WORKER_BYTES)))
 
 
-def _gpu_cluster(workers: int | None, device: str) -> tuple[str, dict[str, Any]]:
-    """One worker for each GPU."""
-    import torch
-    from dask.system import CPU_COUNT
-
-    gpus = torch.cuda.device_count()
-    if workers and workers > gpus:
-        raise InputError(
-            f"--workers is {workers}, and there is a GPU for only {gpus}. Ask for fewer, "
-            "or use --device cpu."
-        )
-    threads = min(MAX_THREADS_PER_GPU, max(2, CPU_COUNT // (workers or gpus)))
-    options = {"n_workers": workers, "threads_per_worker": threads, "resources": {"GPU": 1}}
-    if find_spec("dask_cuda"):
-        return "dask_cuda:LocalCUDACluster", options | {"device_memory_limit": None}
-    advice = "Install lensfinder with its `cuda` extra"
-    if (workers or gpus) > 1:
-        if device == "cuda":
-            raise InputError(f"Several GPUs need dask-cuda. {advice}, or use --workers 1.")
-        log.warning("Only the first of %d GPUs is used. %s to use them all.", gpus, advice)
-    return "distributed:LocalCluster", options | {"n_workers": 1}
+def _cpu_cluster(workers: int | None) -> Plan:
+    return Plan(LOCAL, {"n_workers": workers or local_cores(), "threads_per_worker": 1})

@@ -6,7 +6,7 @@ from typing import Literal, Protocol
 
 from lensfinder.errors import LensfinderError
 
-Kind = Literal["cpu", "gpu"]
+Kind = Literal["cpu", "gpu", "any"]
 
 # Set by a runner whose tasks can outlive the driver that asked for them.
 is_cancelled: ContextVar[Callable[[], bool]] = ContextVar("is_cancelled", default=lambda: False)
@@ -26,9 +26,6 @@ class Runner(Protocol):
         `on_crash` stands in for a task that kills its worker even when run alone.
         """
 
-    def is_mixed(self) -> bool:
-        """Whether there are both CPU workers and GPU workers for them to feed."""
-
 
 class InlineRunner:
     """Runs each task in this process."""
@@ -42,9 +39,6 @@ class InlineRunner:
         on_crash: Callable[[Item], Result] | None = None,
     ) -> Iterator[Result]:
         return (task(item) for item in items)
-
-    def is_mixed(self) -> bool:
-        return False
 
 
 def map_batches[Item, Result](
@@ -73,3 +67,9 @@ def stop_if_cancelled() -> None:
     """End a task whose driver has gone, before it gets in the way of the driver that resumes."""
     if is_cancelled.get()():
         raise LensfinderError("The search that sent this task was stopped.")
+
+
+def while_wanted[Item](items: Iterable[Item]) -> Iterator[Item]:
+    for item in items:
+        stop_if_cancelled()
+        yield item

@@ -85,8 +85,9 @@ def completeness(
         patches = list(plan_patches(run, count, seed))
         tiny = len(patches) < PATCHES_FOR_WORKERS
         with open_runner(
-            workers=workers, device=device, scheduler=scheduler, client=client, tiny=tiny
-        ) as runner:
+            workers=workers, device=device, scheduler=scheduler, client=client, tiny=tiny,
+            share_gpus=True,
+        ) as runner:  # fmt: skip
             injected = inject_all(runner, patches, test)
         write_injections(run, injected)
         table = write_completeness(run, outputs)

@@ -37,7 +37,8 @@ def inspect(
 
     Returns a row for each image, noise map and mask, and for all that is ignored or refused. `use`
     says which it is, and `note` why. `meta` holds the estimates `objects`, `disk_bytes`,
-    `core_seconds` and `area_deg2`, scaled up if `limit` left tiles unread.
+    `core_seconds` and `area_deg2`, scaled up if `limit` left tiles unread. `seconds` is the time on
+    this machine's `cores`, and `gpu_seconds` the least with its GPUs, if they would gain any.
     """
     from lensfinder.io.files import absolute
     from lensfinder.io.globbing import as_list

@@ -74,17 +74,16 @@ def search(
     manager follows the stages.
     """
     options = dict(locals())
-    from lensfinder.execution.local_cluster import may_have_gpus, prestarted_workers
+    from lensfinder.execution.local_cluster import prestarted_workers
 
-    on_cores = not (client or scheduler or observer or may_have_gpus(device))
     # With a second core, the workers do their imports while this process does its own.
     # They start only once, which would not do for an observer that repeats a stage.
     early = (
-        on_cores
+        not (client or scheduler or observer)
         and "lensfinder.searching.driver" not in sys.modules
         and os.process_cpu_count() != 1
     )
-    with prestarted_workers(scoring=until != "stamps") if early else nullcontext():
+    with prestarted_workers() if early else nullcontext():
         from lensfinder.run import Run
         from lensfinder.searching.driver import run_search
         from lensfinder.searching.settings import SearchSettings

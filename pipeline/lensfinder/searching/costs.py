@@ -1,8 +1,10 @@
 """What a search will cost, from headers alone, and whether the disk has room for it."""
 
 import shutil
+from typing import Any
 
 from lensfinder.errors import InputError
+from lensfinder.execution.local_cluster import local_cores, may_have_gpus
 from lensfinder.io.files import Folder
 from lensfinder.records import Record
 from lensfinder.surveys.images.band_choice import BandChoice, choose_model
@@ -11,8 +13,11 @@ from lensfinder_core import STAMP_PX
 
 # Sources that detection finds with its defaults in KiDS r and in Euclid VIS.
 _SOURCES_PER_DEG2 = {"ground": 85_000, "space": 180_000}
-# Rough costs on one CPU core: reading and detection, then cutting, storing and scoring.
-_SECONDS_PER_PIXEL, _SECONDS_PER_OBJECT = 2e-8, 3e-4
+# Rough costs on one CPU core: reading and detection; scoring; cutting and storing one band.
+_SECONDS_PER_PIXEL, _SECONDS_PER_OBJECT, _SECONDS_PER_IMAGE = 2e-8, 2e-4, 1e-4
+# An allowance for workers to set up CUDA, before which a GPU gains nothing.
+GPU_START_SECONDS = 10.0
+_IMAGE_BYTES = STAMP_PX**2 * 4
 
 
 class SearchCost(Record):
@@ -22,8 +27,26 @@ class SearchCost(Record):
     pixels: int
 
     @property
+    def device_seconds(self) -> float:
+        """The part of `core_seconds` that a GPU can take over."""
+        images = self.disk_bytes / _IMAGE_BYTES
+        return self.objects * _SECONDS_PER_OBJECT + images * _SECONDS_PER_IMAGE
+
+    @property
     def core_seconds(self) -> float:
-        return self.pixels * _SECONDS_PER_PIXEL + self.objects * _SECONDS_PER_OBJECT
+        return self.pixels * _SECONDS_PER_PIXEL + self.device_seconds
+
+
+def time_here(core_seconds: float, device_seconds: float) -> dict[str, Any]:
+    """How long this machine's `cores` would take, and the least that its GPUs could make of it."""
+    cores = local_cores()
+    gpu_seconds = GPU_START_SECONDS + (core_seconds - device_seconds) / cores
+    gains = may_have_gpus("auto") and gpu_seconds < core_seconds / cores
+    return {
+        "cores": cores,
+        "seconds": core_seconds / cores,
+        "gpu_seconds": gpu_seconds if gains else None,
+    }
 
 
 def search_cost(tile: Tile, choice: BandChoice, *, objects: int | None = None) -> SearchCost:
@@ -36,7 +59,7 @@ def search_cost(tile: Tile, choice: BandChoice, *, objects: int | None = None) -
     return SearchCost(
         area_deg2=area_deg2,
         objects=objects,
-        disk_bytes=objects * len(grids) * STAMP_PX**2 * 4,
+        disk_bytes=objects * len(grids) * _IMAGE_BYTES,
         pixels=sum(grid.width * grid.height for grid in grids),
     )
 

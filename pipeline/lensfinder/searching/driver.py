@@ -21,7 +21,7 @@ from lensfinder.searching.planning import GroupPlan, Unit, in_tasks
 from lensfinder.searching.progress import Observer, Progress
 from lensfinder.searching.settings import SearchSettings
 from lensfinder.searching.setup import SearchSetup, set_up
-from lensfinder.searching.tasks import Outcome, SearchJob, process_units, record_failure
+from lensfinder.searching.tasks import Outcome, process_units, record_failure
 from lensfinder.selection.candidates import rank_run
 from lensfinder.storage.grades import GradeLog
 from lensfinder.storage.lock import Lease, locked
@@ -72,7 +72,7 @@ def open_search(
 ) -> Iterator[Search]:
     """Check the inputs, then hold the run and its workers for as long as the stages need them."""
     with storage_faults(), ExitStack() as stack:
-        prepared = set_up(settings, ranking)
+        prepared = set_up(settings, ranking, local=not (client or settings.scheduler))
         folder, ranking = prepared.job.run, prepared.ranking
         inputs = [*prepared.survey.catalogs, ranking.known, ranking.null]
         inputs += [*prepared.survey.masks, *prepared.survey.regions]
@@ -84,11 +84,11 @@ def open_search(
         runner = stack.enter_context(
             open_runner(
                 workers=settings.workers,
-                device=settings.device,
+                device=prepared.job.model.device,
                 scheduler=settings.scheduler,
                 client=client,
                 tiny=prepared.tiny,
-                scoring=prepared.job.score,
+                share_gpus=True,
             )
         )
         for note in prepared.record.notes:
@@ -180,25 +180,10 @@ class Search:
             self.run = partition.run
 
     def _outcomes(self, units: Iterable[Unit]) -> Iterator[Outcome]:
+        """Each worker takes whole blocks, and scores them on what it has."""
         job = self.prepared.job
-        if not (job.score and job.keep == "all" and self.runner.is_mixed()):
-            yield from self._process(units, job, "gpu" if job.score else "cpu")
-            return
-        # CPU workers cut stamps into the run, from where GPU workers read them.
-        failed: list[Outcome] = []
-
-        def ready() -> Iterator[Unit]:
-            for outcome in self._process(units, replace(job, score=False), "cpu"):
-                if outcome.error:
-                    failed.append(outcome)
-                else:
-                    yield outcome.unit
-
-        yield from self._process(ready(), job, "gpu")
-        yield from failed
-
-    def _process(self, units: Iterable[Unit], job: SearchJob, prefer: Kind) -> Iterator[Outcome]:
         task = functools.partial(process_units, job=job)
+        prefer: Kind = "gpu" if job.score and job.model.device == "cuda" else "any"
 
         def on_crash(unit: Unit) -> Outcome:
             return record_failure(unit, job, f"{unit.layout.tile.name}: {WORKER_DIED}")

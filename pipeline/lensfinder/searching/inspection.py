@@ -14,7 +14,7 @@ from lensfinder.errors import InputError, redact
 from lensfinder.io.files import Location
 from lensfinder.io.fits_pixels import Plane
 from lensfinder.io.globbing import base_name
-from lensfinder.searching.costs import search_cost
+from lensfinder.searching.costs import search_cost, time_here
 from lensfinder.searching.planning import bands_for
 from lensfinder.surveys.catalogs.matching import match_catalog
 from lensfinder.surveys.images.band_choice import BandChoice, choose_model
@@ -82,8 +82,9 @@ class _Findings:
             search_cost(tile, choice, objects=listed[tile.name] if survey.catalogs else None)
             for tile, choice in self.usable
         ]
-        keys = "objects", "disk_bytes", "core_seconds", "area_deg2"
+        keys = "objects", "disk_bytes", "core_seconds", "device_seconds", "area_deg2"
         totals = {key: scale * sum(getattr(cost, key) for cost in costs) for key in keys}
+        totals |= time_here(totals["core_seconds"], totals.pop("device_seconds"))
         return totals | {"objects": round(totals["objects"]), "catalog_dropped": dict(dropped)}
 
     def _add(self, tile: Tile) -> None:

@@ -9,8 +9,9 @@ from typing import Any
 from lensfinder.bundles.bundle import SHIPPED, Bundle, canonical, load_bundle
 from lensfinder.bundles.scorer import Scorer
 from lensfinder.errors import InputError, redact, redact_values
+from lensfinder.execution.local_cluster import may_have_gpus
 from lensfinder.io.files import Folder, fingerprint, resolve, safe_name
-from lensfinder.searching.costs import search_cost
+from lensfinder.searching.costs import search_cost, time_here
 from lensfinder.searching.planning import Planner, bands_for, describe_choice, first_usable
 from lensfinder.searching.settings import SearchSettings
 from lensfinder.searching.tasks import SearchJob
@@ -28,6 +29,7 @@ from lensfinder.surveys.survey import Survey, load_survey
 TINY_PIXELS = 20e6
 TINY_CATALOG_BYTES, TINY_CATALOG_ROWS = 200e3, 5000
 TINY_GROUPS = 50
+_SHORTEST_ROW_BYTES = 20
 # At looser rates than the screen is cut for, it would stop objects that should pass.
 LOOSEST_SCREENED_RATE = max(DEFAULT_RATES)
 LIBRARIES = ("lensfinder", "torch", "numpy", "astropy", "sep", "zarr")
@@ -71,7 +73,7 @@ class SearchSetup:
         return share * tile.disk_bytes * self.first.times_in(self.survey)
 
 
-def set_up(settings: SearchSettings, asked: RankSettings) -> SearchSetup:
+def set_up(settings: SearchSettings, asked: RankSettings, *, local: bool = False) -> SearchSetup:
     """The job's model is still where it was found, and not yet the run's copy."""
     if settings.until == "stamps" and settings.keep != "all":
         raise InputError("--until stamps leaves nothing unless it keeps them: use --keep all.")
@@ -86,6 +88,9 @@ def set_up(settings: SearchSettings, asked: RankSettings) -> SearchSetup:
         settings = settings.model_copy(update={"model": earlier.record.settings.get("model")})
     first = _FirstTile(group, tile, bands_for(tile, bundle.manifest))
     tiny = _is_tiny(survey, first)
+    if local and settings.device == "auto" and may_have_gpus("auto"):
+        gains = settings.until != "stamps" and _gains_from_gpus(survey, first)
+        settings = settings.model_copy(update={"device": "auto" if gains else "cpu"})
     loosest = max(ranking.fpr or DEFAULT_RATES)
     # A looser rate that `rank` was given does not make a resumed search score everything again.
     as_before = earlier is not None and earlier.record.screened and not asked.fpr
@@ -166,8 +171,22 @@ def _is_tiny(survey: Survey, first: _FirstTile) -> bool:
         return False
     if survey.hats:
         return all(0 < catalog.rows <= TINY_CATALOG_ROWS for catalog in survey.hats.values())
-    catalog_bytes = sum(fs.size(path) or 0 for fs, path in map(resolve, survey.catalogs))
-    return bool(catalog_bytes <= TINY_CATALOG_BYTES)
+    return _catalog_bytes(survey) <= TINY_CATALOG_BYTES
+
+
+def _catalog_bytes(survey: Survey) -> int:
+    return sum(fs.size(path) or 0 for fs, path in map(resolve, survey.catalogs))
+
+
+def _gains_from_gpus(survey: Survey, first: _FirstTile) -> bool:
+    """Whether the cores would be scoring for longer than GPUs take to start."""
+    objects = round(search_cost(first.tile, first.choice).objects * first.times_in(survey))
+    if survey.hats:
+        objects = sum(catalog.rows for catalog in survey.hats.values()) or objects
+    elif survey.catalogs:
+        objects = _catalog_bytes(survey) // _SHORTEST_ROW_BYTES
+    cost = search_cost(first.tile, first.choice, objects=objects)
+    return time_here(cost.core_seconds, cost.device_seconds)["gpu_seconds"] is not None
 
 
 def _recorded(settings: SearchSettings, ranking: RankSettings, survey: Survey) -> dict[str, Any]:

@@ -1,25 +1,23 @@
 """The unit of work: find the objects of one block, cut them, score them and store the result."""
 
-import math
-from collections import deque
-from collections.abc import Generator, Iterable, Iterator, Sequence
-from contextlib import closing, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from lensfinder.bundles.scorer import Scorer
 from lensfinder.errors import DamagedRunError, InputError
-from lensfinder.execution.runners import stop_if_cancelled
+from lensfinder.execution.runners import stop_if_cancelled, while_wanted
 from lensfinder.faults import TileError, as_tile_error
 from lensfinder.io.files import Folder, fingerprint
 from lensfinder.options import Keep
 from lensfinder.searching.planning import Unit
 from lensfinder.searching.resuming import reusable_receipt
-from lensfinder.searching.unit_tables import rows_to_cut, score_table, with_area_cuts, with_quality
-from lensfinder.storage.stamp_store import StampWriter, shards
+from lensfinder.searching.scanning import Scan
+from lensfinder.searching.unit_tables import rows_to_cut, score_table, with_area_cuts
+from lensfinder.storage.stamp_store import shards
 from lensfinder.storage.units import (
     FAILURE,
     STAMPS,
@@ -31,11 +29,8 @@ from lensfinder.storage.units import (
 )
 from lensfinder.surveys.images.blocks import BlockImages
 from lensfinder.surveys.layout import coverage_samples, searched_deg2
-from lensfinder.surveys.measuring import cut_and_measure
 from lensfinder.surveys.objects import find_objects
 from lensfinder_core.sky import enclosing_circle, positions
-
-FEWEST_KEPT = 8
 
 
 @dataclass(frozen=True)
@@ -100,9 +95,10 @@ class _Work:
 
     def _score_stored(self, receipt: Receipt) -> int:
         objects, reader = self.store.read_table(receipt, "objects"), self.store.stamps(receipt)
-        rows = rows_to_cut(objects)
-        batches = (reader.read(shard).pixels for shard in shards(rows)) if reader else ()
-        scores = score_table(objects, self._score(batches), self.job.model)
+        parts = while_wanted(shards(rows_to_cut(objects)))
+        batches = (reader.read(rows).pixels for rows in parts) if reader else ()
+        scored = self.job.model.score(batches, tuple(self.unit.layout.choice.used))
+        scores = score_table(objects, scored, self.job.model)
         entry = self.store.write_table("scores", scores, self.scoring)
         self.store.commit(receipt, {"scores": entry})
         return receipt.counts.cut
@@ -114,67 +110,15 @@ class _Work:
         found = with_area_cuts(found, self.unit.layout.areas, self.job.run)
         stop_if_cancelled()
         self.store.clear()
-        rows, keep_all = rows_to_cut(found), self.job.keep == "all"
-        qualities: list[pa.Table] = []
-        with closing(self._cut(images, found, rows, qualities, write=keep_all)) as batches:
-            scored = self._score(batches) if self.job.score else deque(batches, maxlen=0)
-        objects = with_quality(found, qualities)
+        layout, model = self.unit.layout, self.job.model if self.job.score else None
+        keep_fraction = None if self.job.keep == "all" else self.job.keep_fraction
+        scan = Scan(layout, found, model, self.store.folder / STAMPS, keep_fraction)
+        objects, scores = scan.of(images)
         tables: dict[TableName, TableEntry] = {}
-        if self.job.score:
-            scores = score_table(objects, scored, self.job.model)
+        if scores is not None:
             tables["scores"] = self.store.write_table("scores", scores, self.scoring)
-            if not keep_all:
-                deque(self._cut(images, found, self._best(scores, rows), [], write=True), maxlen=0)
         self._commit(images, objects, tables)
-        return len(rows)
-
-    def _cut(
-        self,
-        images: BlockImages,
-        objects: pa.Table,
-        rows: NDArray[np.int64],
-        qualities: list[pa.Table],
-        *,
-        write: bool,
-    ) -> Generator[NDArray[np.float32]]:
-        """A shard at a time, so that stamps are scored while they are still in memory.
-
-        What cutting shows about them is added to `qualities`.
-        """
-        layout, writer = self.unit.layout, None
-        if write and len(rows):
-            writer = StampWriter(
-                self.store.folder / STAMPS,
-                rows,
-                list(layout.choice.used),
-                pixel_scale_arcsec=layout.pixel_scale_arcsec,
-            )
-        try:
-            for shard in shards(rows):
-                with as_tile_error(layout.tile.name):
-                    stamps, quality = cut_and_measure(images, objects.take(shard))
-                stop_if_cancelled()
-                if writer:
-                    writer.append(stamps)
-                qualities.append(quality)
-                yield stamps.pixels
-            if writer:
-                writer.close()
-        finally:
-            if writer:
-                writer.stop()
-
-    def _score(self, batches: Iterable[NDArray[np.float32]]) -> pa.Table:
-        def while_wanted() -> Iterator[NDArray[np.float32]]:
-            for pixels in batches:
-                stop_if_cancelled()
-                yield pixels
-
-        return self.job.model.score(while_wanted(), tuple(self.unit.layout.choice.used))
-
-    def _best(self, scores: pa.Table, rows: NDArray[np.int64]) -> NDArray[np.int64]:
-        count = FEWEST_KEPT + math.ceil(self.job.keep_fraction * len(rows))
-        return np.sort(rows[np.argsort(-scores["score"].take(rows).to_numpy())[:count]])
+        return len(rows_to_cut(found))
 
     def _commit(
         self, images: BlockImages, objects: pa.Table, tables: dict[TableName, TableEntry]

@@ -37,7 +37,7 @@ _CHUNK_IMAGES = 4
 
 
 class StampWriter:
-    """Writes the stamps of the objects at `rows`, given in order, `SHARD_STAMPS` at a time.
+    """Writes the stamps of the objects at `rows`, given in order and in whole shards.
 
     Each shard is written in a thread while the caller goes on to the next. `close` finishes the
     group; a caller that gives up calls `stop`, so that nothing is written after it has gone.
@@ -58,6 +58,10 @@ class StampWriter:
         self._writing: list[Future[None]] = []
 
     def append(self, stamps: SurveyStamps) -> None:
+        for start in range(0, len(stamps.pixels), SHARD_STAMPS):
+            self._append_shard(stamps[start : start + SHARD_STAMPS])
+
+    def _append_shard(self, stamps: SurveyStamps) -> None:
         count, number = len(stamps.pixels), len(self._noise)
         if count != min(SHARD_STAMPS, len(self._rows) - number * SHARD_STAMPS):
             raise ValueError(f"{count} stamps are not the next shard of {self._folder}")
@@ -175,7 +179,7 @@ def dimensions(name: str, column: NDArray[Any]) -> tuple[str, ...]:
     return "object", *others[: column.ndim - 1]
 
 
-def shards(rows: NDArray[np.int64]) -> Iterator[NDArray[np.int64]]:
+def shards(rows: NDArray[np.int64], size: int = SHARD_STAMPS) -> Iterator[NDArray[np.int64]]:
     """`rows` in the pieces that are cut, scored and written together."""
-    for start in range(0, len(rows), SHARD_STAMPS):
-        yield rows[start : start + SHARD_STAMPS]
+    for start in range(0, len(rows), size):
+        yield rows[start : start + size]

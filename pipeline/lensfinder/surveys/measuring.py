@@ -3,16 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from itertools import compress
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from lensfinder.surveys.images.blocks import BlockImages
-from lensfinder.surveys.images.cutting import cut_stamps
+from lensfinder.surveys.images.cutting import locate_objects
+from lensfinder_core.cutting import Indices
 from lensfinder_core.preprocessing.noise import stamp_noise
-from lensfinder_core.signal_to_noise import signal_to_noise
+
+if TYPE_CHECKING:
+    from lensfinder_core.blocks import Measured
 
 WCS_COLUMNS = ("ra", "dec", "crpix1", "crpix2", "cd1_1", "cd1_2", "cd2_1", "cd2_2")
 QUALITY_SCHEMA = pa.schema(
@@ -54,16 +57,38 @@ def arrange_bands(
     return arranged
 
 
+class BlockStamps:
+    """The stamps of a block's `objects`, cut on `device` as they are asked for by their numbers."""
+
+    def __init__(self, images: BlockImages, objects: pa.Table, device: str = "cpu") -> None:
+        self._located = locate_objects(images, objects)
+        self._names = [band.image.band for band in images.bands.values()]
+        self.block = self._located.send(device)
+
+    def on_host(self, numbers: Indices, measured: Measured) -> SurveyStamps:
+        pixels = measured.pixels.cpu().numpy()
+        return SurveyStamps(pixels, measured.noise, self._located.wcs[numbers])
+
+    def quality(self, numbers: Indices, measured: Measured) -> pa.Table:
+        """What cutting showed about each stamp."""
+        noisy = measured.noise > 0
+        _, firsts, which = np.unique(noisy @ 2 ** np.arange(noisy.shape[1]), True, True)
+        bands = pa.array([",".join(compress(self._names, noisy[n])) for n in firsts], pa.string())
+        columns = [
+            measured.valid_fraction,
+            measured.signal_to_noise[:, 0],
+            bands.take(which),
+            self._located.flags(numbers, measured),
+            pa.array([NO_NOISE, None]).take(noisy.any(axis=1).astype(int)),
+        ]
+        return pa.table(columns, schema=QUALITY_SCHEMA)
+
+
 def cut_and_measure(images: BlockImages, objects: pa.Table) -> tuple[SurveyStamps, pa.Table]:
     """The stamps of `objects`, and what cutting showed about each."""
-    made = cut_stamps(images, objects)
-    noise, usable = measure_noise(made.pixels)
-    dropped = pa.array(np.full(len(usable), NO_NOISE), mask=usable)
-    names = [band.image.band for band in images.bands.values()]
-    bands = [",".join(compress(names, measured)) for measured in (noise > 0).tolist()]
-    columns = [made.valid_fraction, signal_to_noise(made.pixels), bands, made.flags, dropped]
-    quality = pa.table(columns, schema=QUALITY_SCHEMA)
-    return SurveyStamps(made.pixels, noise, made.wcs), quality
+    stamps, numbers = BlockStamps(images, objects), np.arange(len(objects))
+    measured = stamps.block.measured(numbers)
+    return stamps.on_host(numbers, measured), stamps.quality(numbers, measured)
 
 
 def measure_noise(pixels: NDArray[np.float32]) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:

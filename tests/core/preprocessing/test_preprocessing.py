@@ -5,7 +5,7 @@ from torch.nn import functional
 from lensfinder_core.nets.symmetry import orient
 from lensfinder_core.preprocessing.background import measure_background
 from lensfinder_core.preprocessing.square import foveated, input_channels
-from lensfinder_core.schemes import SCHEMES, for_some_bands
+from lensfinder_core.schemes import SCHEMES, shown_channels
 
 
 def noise(*shape):
@@ -58,8 +58,10 @@ def test_one_band_alone_looks_the_same_in_any_slot(pixels):
 def test_bands_that_are_left_out_count_as_invalid_ones(pixels, name, present):
     held = pixels[:, list(present)]
     pixels[:, [not here for here in present]] = torch.nan
-    found = for_some_bands(SCHEMES[name], present)(held)
-    torch.testing.assert_close(found, SCHEMES[name](pixels), atol=1e-4, rtol=0)
+    whole = SCHEMES[name](pixels)
+    shown = torch.tensor(shown_channels(SCHEMES[name], present) or [True] * whole.shape[1])
+    torch.testing.assert_close(SCHEMES[name](held), whole[:, shown], atol=1e-4, rtol=0)
+    torch.testing.assert_close(whole[:, ~shown], 0 * whole[:, ~shown], atol=1e-4, rtol=0)
 
 
 @pytest.mark.parametrize("value", [torch.nan, torch.inf, 0.0, 3.0])

@@ -7,7 +7,7 @@ import torch
 from lensfinder_core.committee import Committee
 from lensfinder_core.nets.polar import Polar
 from lensfinder_core.polar import polar, polar_led
-from lensfinder_core.schemes import for_some_bands
+from lensfinder_core.schemes import shown_channels
 from lensfinder_core.sim.blurring import blur
 from lensfinder_core.sim.draws import Draws
 from lensfinder_core.sim.instruments import draw_conditions
@@ -72,9 +72,8 @@ def test_coarse_bands_add_colour_and_leave_the_shape_to_the_first():
     assert whole[:, 5:].abs().amax((2, 3)).min() > 0.1
     present = (True, False, True, False)
     masked = pixels.masked_fill(~torch.tensor(present).view(-1, 1, 1), torch.nan)
-    torch.testing.assert_close(
-        for_some_bands(polar_led, present)(pixels[:, list(present)]), polar_led(masked)
-    )
+    shown = list(shown_channels(polar_led, present))
+    torch.testing.assert_close(polar_led(pixels[:, list(present)]), polar_led(masked)[:, shown])
 
 
 @pytest.mark.parametrize("exact_above", [-np.inf, np.inf])

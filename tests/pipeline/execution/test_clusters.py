@@ -89,7 +89,11 @@ def test_separate_processes_and_a_run_on_s3_give_the_local_catalog(client, surve
     survey.assert_matches("s3://survey/on-a-cluster")
 
 
-def test_cpu_workers_cut_for_gpu_workers_on_the_callers_client(client, survey, tmp_path):
+def test_cpu_and_gpu_workers_both_score_on_the_callers_client(
+    client, survey, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("lensfinder.searching.planning.TASK_UNITS", 1)
+
     def loads():
         return get_worker().name, scorer._committee.cache_info().misses
 
@@ -97,10 +101,10 @@ def test_cpu_workers_cut_for_gpu_workers_on_the_callers_client(client, survey, t
         scorer._committee.cache_clear()
 
     client.run(forget)
-    survey.search(tmp_path / "run", client=client)
+    survey.search(tmp_path / "run", client=client, keep="candidates")
     survey.assert_matches(tmp_path / "run")
     futures = [client.submit(loads, workers=name, pure=False) for name in ("cpu", "gpu")]
-    assert dict(client.gather(futures)) == {"cpu": 0, "gpu": 1}
+    assert dict(client.gather(futures)) == {"cpu": 1, "gpu": 1}
 
 
 @pytest.mark.skipif(not supports_int8(), reason="this CPU has no int8")

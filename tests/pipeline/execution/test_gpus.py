@@ -2,19 +2,26 @@
 
 import os
 from importlib.util import find_spec
+from types import SimpleNamespace
 
 import numpy as np
 import psutil
 import pytest
 import torch
+import zarr
 
+import lensfinder
+from lensfinder.bundles import scorer
 from lensfinder.bundles.bundle import load_bundle
 from lensfinder.bundles.scorer import Scorer
 from lensfinder.errors import InputError
+from lensfinder.execution import gpus
 from lensfinder.execution.clusters import open_runner
+from lensfinder.searching import costs, driver, setup
 from lensfinder_core.committee import Committee
 from lensfinder_core.preprocessing.square import foveated
 from tests import disturbances
+from tests.devices import PretendedGpu
 from tests.searching import scores_by_id
 from tests.services import HOST, listening_hosts
 
@@ -51,15 +58,14 @@ def test_asking_for_cuda_without_it_is_an_error(survey, tmp_path, workers):
 @without_gpu
 @with_dask_cuda
 @pytest.mark.usefixtures("two_pretended_gpus")
-def test_each_gpu_gets_a_worker_that_never_falls_back_to_the_cpu(survey, tmp_path):
-    with open_runner(device="cuda") as runner:
+def test_each_gpu_gets_workers_that_never_fall_back_to_the_cpu(survey, tmp_path):
+    with open_runner(device="cuda", workers=3, share_gpus=True) as runner:
         client = runner.client
-        client.wait_for_workers(2)
+        client.wait_for_workers(3)
         seen = client.run(lambda: os.environ["CUDA_VISIBLE_DEVICES"])
-        assert sorted(seen.values()) == ["0,1", "1,0"]
+        assert sorted(seen.values()) == ["0,1", "0,1", "1,0"]
         for worker in client.scheduler_info()["workers"].values():
             assert worker["resources"] == {"GPU": 1}
-            assert worker["nthreads"] >= 2
         assert listening_hosts(psutil.Process().children(recursive=True)) == {HOST}
         with pytest.raises(InputError, match="finds no CUDA device"):
             survey.search(tmp_path / "run", client=client, device="cuda")
@@ -68,9 +74,60 @@ def test_each_gpu_gets_a_worker_that_never_falls_back_to_the_cpu(survey, tmp_pat
 @pytest.mark.usefixtures("two_pretended_gpus")
 @pytest.mark.parametrize(("workers", "cause"), [(None, "need dask-cuda"), (3, "for only 2")])
 def test_gpus_that_cannot_be_given_are_refused(monkeypatch, workers, cause):
-    monkeypatch.setattr("lensfinder.execution.local_cluster.find_spec", lambda _: None)
+    monkeypatch.setattr("lensfinder.execution.gpus.find_spec", lambda _: None)
     with pytest.raises(InputError, match=cause), open_runner(workers=workers, device="cuda"):
         pass
+
+
+@pytest.mark.parametrize(
+    ("count", "memory_gb", "exclusive", "shared", "expected"),
+    [
+        (1, 80, False, True, (gpus.LOCAL, 8, 2)),
+        (1, 8, False, True, (gpus.LOCAL, 2, 8)),
+        (1, 2, False, True, (gpus.LOCAL, 1, 8)),
+        (1, 80, True, True, (gpus.LOCAL, 1, 8)),
+        (4, 80, False, True, (gpus.DASK_CUDA, 16, 1)),
+        (4, 80, False, False, (gpus.DASK_CUDA, 4, 4)),
+    ],
+)
+def test_sixteen_cores_are_divided_among_the_gpus(
+    monkeypatch, count, memory_gb, exclusive, shared, expected
+):
+    properties = SimpleNamespace(total_memory=memory_gb * 1e9)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: count)
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: properties)
+    monkeypatch.setattr(gpus, "find_spec", lambda _: True)
+    monkeypatch.setattr(gpus, "_is_exclusive", lambda: exclusive)
+    kind, options, total = gpus.gpu_cluster(None, "auto", cores=16, shared=shared)
+    assert (kind, total or options["n_workers"], options["threads_per_worker"]) == expected
+
+
+@pytest.mark.parametrize(("start_s", "device"), [(10, "cpu"), (0, "auto")])
+def test_auto_leaves_the_gpu_alone_if_the_cores_would_finish_first(
+    survey, tmp_path, monkeypatch, start_s, device
+):
+    for module in (setup, costs):
+        monkeypatch.setattr(module, "may_have_gpus", lambda _: True)
+    monkeypatch.setattr(costs, "GPU_START_SECONDS", start_s)
+    monkeypatch.setattr(driver, "write_report", lambda *_, **__: None)
+    assert survey.search(tmp_path / "run").record.settings["device"] == device
+    assert (lensfinder.inspect(survey.tiles).meta["gpu_seconds"] is None) == (device == "cpu")
+
+
+@pytest.mark.parametrize("keep", ["all", "candidates"])
+def test_a_search_sends_each_pixel_once_and_fetches_only_kept_stamps(
+    survey, tmp_path, monkeypatch, keep
+):
+    monkeypatch.setattr(driver, "write_report", lambda *_, **__: None)
+    monkeypatch.setattr("lensfinder.bundles.scorer._committee", scorer._committee.__wrapped__)
+    with PretendedGpu(monkeypatch) as gpu:
+        for module in ("bundles.scorer", "searching.scanning"):
+            monkeypatch.setattr(f"lensfinder.{module}.resolve_device", lambda _: gpu.name)
+        survey.search(tmp_path / "run", keep=keep)
+    assert scores_by_id(tmp_path / "run") == pytest.approx(scores_by_id(survey.reference), abs=1e-3)
+    assert [size for size in gpu.sent if size > 4e5] == [400 * 300 * 4] * 4
+    kept = sum(zarr.open(path)["row"].size for path in tmp_path.glob("run/units/*/stamps.zarr"))
+    assert sum(gpu.fetched) == pytest.approx(kept * 101**2 * 4, rel=0.02)
 
 
 @pytest.mark.gpu

@@ -10,7 +10,7 @@ from lensfinder.bundles.bundle import load_bundle
 from lensfinder.cli import main
 from lensfinder.errors import InputError
 from lensfinder.storage.labelled import LabelledSet, write_labelled
-from lensfinder_core.schemes import SCHEMES, for_some_bands
+from lensfinder_core.schemes import SCHEMES
 from lensfinder_core.sim.instruments import INSTRUMENTS
 from lensfinder_core.sim.stamps import Simulator
 from lensfinder_core.training.trainer import Trainer
@@ -165,7 +165,8 @@ def test_a_start_in_fewer_bands_keeps_its_scores_and_gains_the_rest(labelled, st
     assert wide.bands == ("vis", "y", "j", "h")
     (network,) = load_bundle(tmp_path / "wide").networks()
     assert network.blocks[0].weight[:, 5:].abs().amax((0, 2, 3)).min() > 0
-    inputs = for_some_bands(SCHEMES[wide.preprocessing], (True, False, False, False))(stamps.pixels)
+    absent = torch.nan * stamps.pixels.expand(-1, 3, -1, -1)
+    inputs = SCHEMES[wide.preprocessing](torch.cat([stamps.pixels, absent], 1))
     with torch.no_grad():
         found = network(inputs) - network.prior(inputs)
     np.testing.assert_allclose(found, start.committee().score(stamps.pixels).score, atol=0.05)

@@ -11,7 +11,7 @@ from lensfinder.surveys.images.maps import read_rms
 from lensfinder.surveys.images.masks import apply_mask
 from lensfinder.surveys.images.tiles import Box, Image
 from lensfinder_core.cutting import Floats, Pixels
-from lensfinder_core.signal_to_noise import quantile
+from lensfinder_core.preprocessing.noise import quantile
 
 # Equal values that fill a square of this side are blank sky; lone ones are just values.
 _BLANK_SIDE_PX = 5

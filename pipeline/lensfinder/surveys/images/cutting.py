@@ -1,6 +1,7 @@
 """Cut aligned stamps of every band at the model's pixel scale, each with its own WCS."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +12,10 @@ from lensfinder.surveys.images.band_pixels import BandPixels
 from lensfinder.surveys.images.blocks import BlockImages
 from lensfinder.surveys.images.grids import Grid
 from lensfinder_core import STAMP_PX
-from lensfinder_core.cutting import Floats, Pixels, cut, nearest, reach_px
+from lensfinder_core.cutting import Floats, Indices, Pixels, Placement, nearest, reach_px
+
+if TYPE_CHECKING:
+    from lensfinder_core.blocks import DeviceBlock, Measured
 
 # Resampling costs time and blurs a little, so a scale this close to the model's is left alone.
 _SCALE_TOLERANCE = 0.011
@@ -26,11 +30,40 @@ class CutStamps:
     flags: NDArray[np.int32]
 
 
+@dataclass(frozen=True)
+class Located:
+    """Stamps that are yet to be cut: all that can be known of them without their pixels."""
+
+    placements: list[Placement]
+    wcs: Floats
+    past_edge: NDArray[np.bool_]
+    inner: NDArray[np.bool_]
+
+    def send(self, device: str) -> DeviceBlock:
+        # Commands that cut nothing are spared the seconds that PyTorch takes to import.
+        from lensfinder_core.blocks import DeviceBlock
+
+        return DeviceBlock(self.placements, self.inner, device)
+
+    def flags(self, rows: Indices, measured: Measured) -> NDArray[np.int32]:
+        flags = self.past_edge[rows] * Flag.EDGE.value | measured.masked * Flag.MASKED.value
+        return flags.astype(np.int32)
+
+    def cut(self) -> CutStamps:
+        rows = np.arange(len(self.wcs))
+        made = self.send("cpu").measured(rows)
+        return CutStamps(made.pixels.numpy(), self.wcs, made.valid_fraction, self.flags(rows, made))
+
+
 def cut_stamps(images: BlockImages, objects: pa.Table) -> CutStamps:
+    return locate_objects(images, objects).cut()
+
+
+def locate_objects(images: BlockImages, objects: pa.Table) -> Located:
     """Stamps of rows from `find_objects`. They keep the orientation of the reference band."""
     x, y = objects["x"].to_numpy(), objects["y"].to_numpy()
     bands = list(images.bands.values())
-    return cut_at(bands, images.grid, x=x, y=y, pixel_scale_arcsec=images.stamp_scale_arcsec)
+    return locate(bands, images.grid, x=x, y=y, pixel_scale_arcsec=images.stamp_scale_arcsec)
 
 
 def stamp_step(grid: Grid, pixel_scale_arcsec: float) -> tuple[float, float]:
@@ -45,13 +78,18 @@ def cut_at(
     bands: list[BandPixels], grid: Grid, *, x: Floats, y: Floats, pixel_scale_arcsec: float
 ) -> CutStamps:
     """Stamps centred on positions of `grid`: exactly, or on the nearest pixel if it is copied."""
+    return locate(bands, grid, x=x, y=y, pixel_scale_arcsec=pixel_scale_arcsec).cut()
+
+
+def locate(
+    bands: list[BandPixels], grid: Grid, *, x: Floats, y: Floats, pixel_scale_arcsec: float
+) -> Located:
     step = stamp_step(grid, pixel_scale_arcsec)
     if step == (1.0, 1.0):
         x, y = nearest(x).astype(np.float64), nearest(y).astype(np.float64)
     ra, dec, local = grid.local_tangents(x=x, y=y)
-    cd = local * step
-    pixels = np.empty((len(x), len(bands), STAMP_PX, STAMP_PX), np.float32)
-    for index, band in enumerate(bands):
+    cd, placements = local * step, []
+    for band in bands:
         own = band.image.grid
         if own.same_as(grid):
             at, usual = (x, y), step
@@ -59,12 +97,12 @@ def cut_at(
         else:
             at, matrices, usual = _mapped(own, ra, dec, cd, np.multiply(grid.matrix, step))
         column, row = at[0] - band.box.x0, at[1] - band.box.y0
-        cut(band.pixels, x=column, y=row, matrices=matrices, step=usual, out=pixels[:, index])
+        placements.append(Placement(band.pixels, column, row, matrices, usual))
     if not grid.on_sky:
         ra = dec = np.full(len(x), np.nan)
     centre = np.full(len(x), _HALF_PX + 1.0)
     wcs = np.column_stack([ra, dec, centre, centre, cd.reshape(-1, 4)])
-    return CutStamps(pixels, wcs, *_validity(pixels, grid, x, y, step))
+    return Located(placements, wcs, *_rims(grid, x, y, step))
 
 
 def cut_middles(planes: Pixels, grid: Grid, *, pixel_scale_arcsec: float) -> CutStamps:
@@ -72,19 +110,15 @@ def cut_middles(planes: Pixels, grid: Grid, *, pixel_scale_arcsec: float) -> Cut
     step = stamp_step(grid, pixel_scale_arcsec)
     count, band_count, height, width = planes.shape
     x, y = (width // 2, height // 2) if step == (1.0, 1.0) else ((width - 1) / 2, (height - 1) / 2)
-    # Laid one above another with blank rows between, the planes are one image to cut from.
+    columns, rows = np.full(count, float(x)), np.full(count, float(y))
+    # Laid one above another with blank rows between, a band's planes are one image to cut from.
     gap = max(reach_px(step[1]) - height // 2 + 1, 0)
-    tall = np.full((count * band_count, height + gap, width), np.nan, np.float32)
-    tall[:, :height] = planes.reshape(-1, height, width)
-    pixels = cut(
-        tall.reshape(-1, width),
-        x=np.full(len(tall), float(x)),
-        y=float(y) + (height + gap) * np.arange(len(tall)),
-        matrices=np.broadcast_to(np.diag(step), (len(tall), 2, 2)),
-        step=step,
-    ).reshape(count, band_count, STAMP_PX, STAMP_PX)
-    validity = _validity(pixels, grid, np.full(count, x), np.full(count, y), step)
-    return CutStamps(pixels, np.full((count, 8), np.nan), *validity)
+    tall = np.full((band_count, count, height + gap, width), np.nan, np.float32)
+    tall[:, :, :height] = planes.swapaxes(0, 1)
+    stacked = rows + (height + gap) * np.arange(count)
+    matrices = np.broadcast_to(np.diag(step), (count, 2, 2))
+    placements = [Placement(b.reshape(-1, width), columns, stacked, matrices, step) for b in tall]
+    return Located(placements, np.full((count, 8), np.nan), *_rims(grid, columns, rows, step)).cut()
 
 
 def _mapped(
@@ -99,22 +133,12 @@ def _mapped(
     return (x, y), np.linalg.solve(local, cd).astype(float), (float(usual[0]), float(usual[1]))
 
 
-def _validity(
-    pixels: Pixels, grid: Grid, x: Floats, y: Floats, step: tuple[float, float]
-) -> tuple[Pixels, NDArray[np.int32]]:
-    invalid = np.zeros(len(x))
-    # A maximum is NaN if any term is, and most stamps need no closer look.
-    suspect = np.flatnonzero(np.isnan(pixels.max(axis=(1, 2, 3))))
+def _rims(
+    grid: Grid, x: Floats, y: Floats, step: tuple[float, float]
+) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
     offsets = np.arange(-_HALF_PX, _HALF_PX + 1)
     columns, rows = x[:, None] + offsets * step[0], y[:, None] + offsets * step[1]
     edge = ~grid.holds(x=columns[:, [0, -1]], y=rows[:, [0, -1]]).all(axis=1)
-    flags = np.where(edge, int(Flag.EDGE), 0).astype(np.int32)
-    for index in suspect:
-        missing = np.isnan(pixels[index])
-        invalid[index] = np.count_nonzero(missing) / missing.size
-        # Bands rarely end on the very same pixel, so the rim of the tile does not count.
-        across = (columns[index] > 2) & (columns[index] < grid.width - 3)
-        down = (rows[index] > 2) & (rows[index] < grid.height - 3)
-        if (missing.any(axis=0) & across)[down].any():
-            flags[index] |= Flag.MASKED
-    return (1 - invalid).astype(np.float32), flags
+    # Bands rarely end on the very same pixel, so the rim of the tile does not count as masked.
+    inner = [(columns > 2) & (columns < grid.width - 3), (rows > 2) & (rows < grid.height - 3)]
+    return edge, np.stack(inner, axis=1)
