@@ -16,6 +16,7 @@ ROWS = {
     "four-bands": searches.four_bands,
     "workers": searches.workers,
     "cutting": stages.cutting,
+    "zoobot-size": stages.zoobot_size,
     "detection": stages.detection,
     "start-up": stages.start_up,
     "networks": stages.networks,
@@ -37,6 +38,8 @@ def parsed():
     add("--baselines", nargs="+", default=[], metavar="MODEL", help="trained ones, for recall")
     add("--peers", type=Path, metavar="FOLDER", help="an environment that has Cutana")
     add("--install-peers", type=Path, metavar="FOLDER", help="make that environment, and use it")
+    add("--peers-python", default="python3.13", help="for that environment: 3.11 to 3.13")
+    add("--keep", default="all", help="which stamps our searches store")
     add("--scratch", metavar="FOLDER", help="the disk to use; inputs stay there for the next time")
     return parser.parse_args()
 
@@ -44,7 +47,7 @@ def parsed():
 def main():
     options = parsed()
     if folder := options.install_peers:
-        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+        subprocess.run([options.peers_python, "-m", "venv", folder], check=True)
         subprocess.run([folder / "bin/python", "-m", "pip", "install", "-q", *PEERS], check=True)
         options.peers = folder
     options.cores = len(os.sched_getaffinity(0))

@@ -1,9 +1,9 @@
-"""Whole searches of a catalog, with every stamp kept."""
+"""Whole searches of a catalog."""
 
 import os
-import shutil
-import time
+from argparse import Namespace
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -20,6 +20,11 @@ from lensfinder_core.thresholds import null_size_needed, points_at_rates
 BANDS = {"space": "vis", "ground": "u,g,r,i", "real": "r"}
 REAL_COPIES = 32
 RATE = 1e-3
+GPU_OBJECTS_PER_CORE = {"candidates": 125_000, "all": 15_000}
+
+
+def one_band_sky():
+    return "real" if os.environ.get("LENSFINDER_REAL_DATA") else "space"
 
 
 def listed(options, instrument):
@@ -32,7 +37,7 @@ def listed(options, instrument):
     file = mocks.saved(rows.select(["id", "ra", "dec"]), options.scratch / "catalog.parquet")
 
     def ours(**settings):
-        cost = search(options, mock / "tiles", catalog=file, **settings)
+        cost = search(options, mock / "tiles", catalog=file, **{"keep": options.keep} | settings)
         status = lensfinder.Run.open(options.scratch / "run").status()
         if sum(status["dropped"].values()) > len(rows) / 100:
             raise SystemExit(f"The search left too much undone to be compared: {status}")
@@ -128,23 +133,18 @@ def workers(options):
 
 
 def on_a_gpu(options):
-    if not (may_have_gpus("auto") and shutil.which("nvidia-smi")):
+    """Single runs, sized by the number of cores so that all take about four minutes."""
+    if not may_have_gpus("auto"):
         print("  skipped: this machine has no NVIDIA GPU")
         return
-    from lensfinder.bundles.scorer import Scorer
-
-    rows, ours = listed(options, "space")
-    (cost,) = in_turns({"lensfinder": lambda: ours(device="cuda")}, options.repeats)
-    print(f"  whole search: {len(rows) / cost.seconds:,.0f} objects/s (target 50,000 on an H100)")
-    run = lensfinder.Run.open(options.scratch / "run")
-    pixels = run.stamps(pa.concat_tables(run.scored(["unit", "row"]))[:16_384]).pixels
-    model, seconds = Scorer.of("space", device="cuda"), []
-    for _ in range(options.repeats + 1):
-        start = time.perf_counter()
-        model.score([pixels])
-        seconds.append(time.perf_counter() - start)
-    print(
-        f"  scoring stamps in memory, their copy to the GPU included: "
-        f"{len(pixels) / np.median(seconds[1:]):,.0f}/s (target 200,000 on an H100)"
-    )
+    for keep, per_core in GPU_OBJECTS_PER_CORE.items():
+        sized = Namespace(**vars(options) | {"objects": per_core * options.cores, "distinct": 3000})
+        rows, ours = listed(sized, one_band_sky())
+        print(f"  {len(rows):,} listed objects, --keep {keep}")
+        contenders = {name: partial(ours, keep=keep, device=name) for name in ("cuda", "cpu")}
+        ratio(*in_turns(contenders, 1), "10" if keep == "candidates" else "1", len(rows))
+    tiles = mocks.copies(options.scratch, 2 * options.cores, "gri", mocks.PATCH_PX, "compressed")
+    print(f"  detection in {2 * options.cores} compressed tiles of three bands, by default")
+    contenders = {name: partial(search, options, tiles, device=name) for name in ("auto", "cpu")}
+    ratio(*in_turns(contenders, 1), "1")
     emptied(options.scratch / "run")

@@ -11,24 +11,23 @@ from scipy.spatial import KDTree
 
 import lensfinder
 from benchmarks import mocks
-from benchmarks.peers.searches import listed
+from benchmarks.peers.searches import BANDS, listed, one_band_sky
 from benchmarks.peers.turns import emptied, in_turns, ratio, search, shares_of
-from benchmarks.processes import LENSFINDER, command_line, module, timed
+from benchmarks.processes import LENSFINDER, Cost, command_line, module, timed
+from lensfinder.execution.local_cluster import ONE_THREAD
 from lensfinder_core import STAMP_PX
 
 SAME_SOURCE_PX = 5
+CONVNEXT, CONVNEXT_STAMPS = "benchmarks.peers.with_convnext", 48
 
 
-def cutting(options):
-    if options.peers is None:
-        print("  skipped: Cutana needs --peers or --install-peers")
-        return
-    rows, ours = listed(options, "space")
+def _cutana(options, rows, band, then=lambda folders: Cost(0, 0, 0)):
+    """A function that times Cutana on `rows`, and whatever is `then` done with its folders."""
     out, script = options.scratch / "cutana", Path(__file__).with_name("with_cutana.py")
     python = options.peers.absolute() / "bin/python"
     # Cutana leaves one core unused, so each core gets a Cutana of its own.
     commands = [
-        [python, script, mocks.saved(_for_cutana(share), f"{out}{n}.parquet"), out / str(n)]
+        [python, script, mocks.saved(_for_cutana(share, band), f"{out}{n}.parquet"), out / str(n)]
         for n, share in enumerate(shares_of(rows, options.cores))
     ]
     timed([python, "-c", "import cutana"])
@@ -37,23 +36,54 @@ def cutting(options):
         emptied(options.scratch / "run")
         cost = timed(*commands)
         cut = sum(zarr.open(path, mode="r")["images"].shape[0] for path in out.rglob("*.zarr"))
-        emptied(out)
         if cut < 0.99 * len(rows):
             raise SystemExit(f"Cutana cut only {cut:,} of {len(rows):,} stamps.")
-        return cost
+        more = then([command[-1] for command in commands])
+        emptied(out)
+        peak_gb = max(cost.peak_gb, more.peak_gb)
+        return Cost(cost.seconds + more.seconds, cost.cpu_seconds + more.cpu_seconds, peak_gb)
 
+    return theirs
+
+
+def cutting(options):
+    if options.peers is None:
+        print("  skipped: Cutana needs --peers or --install-peers")
+        return
+    rows, ours = listed(options, one_band_sky())
+    theirs = _cutana(options, rows, BANDS[one_band_sky()])
     contenders = {"lensfinder": lambda: ours(until="stamps"), "Cutana": theirs}
     ratio(*in_turns(contenders, options.repeats), "5", len(rows))
 
 
-def _for_cutana(rows):
+def zoobot_size(options):
+    """Cutana cuts every stamp. The network is timed on a few, and scaled up to them all."""
+    if options.peers is None:
+        print("  skipped: Cutana needs --peers or --install-peers")
+        return
+    rows, ours = listed(options, one_band_sky())
+
+    def network(folders):
+        outs = [folder / "seconds.npz" for folder in folders]
+        commands = (module(CONVNEXT, out.parent, CONVNEXT_STAMPS, out) for out in outs)
+        cost, saved = timed(*commands, **ONE_THREAD), [np.load(out) for out in outs]
+        more = [each["each"] * len(rows) / len(outs) - each["tried"] for each in saved]
+        print(f"  the network alone: {sum(1 / each['each'] for each in saved):,.0f} stamps/s")
+        return Cost(cost.seconds + np.mean(more), cost.cpu_seconds + sum(more), cost.peak_gb)
+
+    theirs = _cutana(options, rows, BANDS[one_band_sky()], network)
+    contenders = {"lensfinder": ours, "Cutana and ConvNeXt-Nano": theirs}
+    ratio(*in_turns(contenders, options.repeats), "100", len(rows))
+
+
+def _for_cutana(rows, band):
     return pa.table(
         {
             "SourceID": rows["id"].cast(pa.string()),
             "RA": rows["ra"],
             "Dec": rows["dec"],
             "diameter_pixel": pa.repeat(STAMP_PX, len(rows)),
-            "fits_file_paths": [f"['{tile}_vis.fits']" for tile in rows["tile"].to_pylist()],
+            "fits_file_paths": [f"['{tile}_{band}.fits']" for tile in rows["tile"].to_pylist()],
         }
     )
 
