@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 from astropy.io import fits
 
+from lensfinder.errors import redact
 from lensfinder.io.globbing import Locations, list_files
 from lensfinder.io.outputs import Outputs
 from lensfinder.reports.cutout_headers import (
@@ -91,6 +92,8 @@ class CutoutWriter:
         """Say once what the cutouts lack."""
         for what, why in self._source.unread.items():
             log.warning("Could not read %s: %s", what, why)
+        for url in sorted(self._source.psf_files.unused):
+            log.warning("--psf: no cutout used %s. Its name must give its band.", redact(url))
         for key, text in _NOTES.items():
             if count := self._counts[key]:
                 bands = ", ".join(self._noted[key])

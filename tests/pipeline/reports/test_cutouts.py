@@ -185,7 +185,7 @@ def test_cutouts_score_as_in_the_search_and_are_not_searched_as_sky(run, model, 
         lensfinder.search(tmp_path, tmp_path / "run", model=model)
 
 
-def test_a_users_psf_comes_first_and_must_be_one(run, tmp_path):
+def test_a_users_psf_comes_first_and_must_be_one(run, tmp_path, caplog):
     path = write_image(tmp_path / "mine_r.fits", psf_of("g"), wcs=False)
     hdus = cutout(run, tmp_path / "out", psf=path, psf_fwhm=2)
     assert [hdus[band].header["PSFSRC"] for band in BANDS] == ["survey", "user", "stars"]
@@ -194,8 +194,27 @@ def test_a_users_psf_comes_first_and_must_be_one(run, tmp_path):
     with pytest.raises(InputError, match=r"flat_r.fits HDU 0 does not peak"):
         cutout(run, tmp_path / "out", psf=path)
     path = write_image(tmp_path / "any.fits", psf_of("g"), wcs=False)
-    with pytest.raises(InputError, match=r"any.fits HDU 0 .* band"):
-        cutout(run, tmp_path / "out", psf=path)
+    assert cutout(run, tmp_path / "out", psf=path)["r"].header["PSFSRC"] == "survey"
+    assert f"no cutout used {path}" in caplog.text
+    with pytest.raises(InputError, match="both for band r"):
+        cutout(run, tmp_path / "out", psf=tmp_path / "*_r.fits")
+
+
+def test_euclids_mosaic_of_psfs_gives_the_nearest_of_the_right_camera(tmp_path, model):
+    pixels, cards = observed("r")
+    table = Table({"x_center": [11, 32, 11, 32], "y_center": [11, 11, 32, 32]})
+    table["RA"], table["Dec"] = RA + np.array([9, 1, -3, 5]) / 3600, DEC
+    for camera, near in {"DES-G": "g", "HSC-G": "J"}.items():
+        name = f"{camera}_TILE102019587-DEDE9D_20241018T160516Z_00.00.fits"
+        write_image(tmp_path / f"in/EUC_MER_BGSUB-MOSAIC-{name}", pixels, wcs=cards)
+        mosaic = fits.ImageHDU(np.block([[psf_of("r"), psf_of(near)], [psf_of("r")] * 2]))
+        mosaic.header["STMPSIZE"] = 21
+        hdus = fits.HDUList([fits.PrimaryHDU(), mosaic, fits.table_to_hdu(table)])
+        hdus.writeto(tmp_path / f"in/EUC_MER_CATALOG-PSF-{name}")
+    hdus = cutout(searched(tmp_path, model), tmp_path / "out")
+    assert hdus["g_PSF"].data == pytest.approx(psf_of("g"), abs=1e-6)
+    assert hdus["g2_PSF"].data == pytest.approx(psf_of("J"), abs=1e-6)
+    assert list(lensfinder.score(tmp_path / "out", model=model)["bands"]) == ["g"]
 
 
 def test_without_the_tiles_the_stamps_serve_and_nothing_better_is_lost(tmp_path, model, caplog):

@@ -64,11 +64,7 @@ class BlockCutouts:
             cut_band(band, ra=ra, dec=dec, size_arcsec=self._size_arcsec)
             for band in self._bands.values()
         )
-        return [
-            replace(cut, psf=self._psfs[cut.band] or self._stacked(cut.band, ra, dec))
-            for cut in cuts
-            if cut
-        ]
+        return [replace(cut, psf=self._psf(cut.band, ra, dec)) for cut in cuts if cut]
 
     @cached_property
     def _stars(self) -> tuple[Floats, Floats]:
@@ -76,7 +72,9 @@ class BlockCutouts:
         x, y = find_stars(band, band.image.grid.pixel_scale_arcsec)
         return band.to_sky(x=x, y=y) if len(x) else (x, y)
 
-    def _stacked(self, band: str, ra: float, dec: float) -> Psf | None:
+    def _psf(self, band: str, ra: float, dec: float) -> Psf | None:
+        if (in_file := self._psfs[band]) and (psf := in_file(ra, dec)):
+            return psf
         distance = 3600 * separation_deg(ra, dec, *self._stars)
         order = np.argsort(distance)
         near = np.sort(order[distance[order] > _OWN_ARCSEC][:MOST_STARS])
