@@ -251,6 +251,17 @@ def test_an_image_without_a_wcs_or_stars_gets_no_guessed_psf(tmp_path, model):
     assert np.array_equal(data, pixels[50:29:-1, 60:81])
 
 
+@pytest.mark.parametrize(("stars", "source"), [(2, "none"), (3, "stars")])
+def test_galaxies_of_one_size_are_not_taken_for_stars(tmp_path, model, stars, source):
+    shape, pixels = (300, 300), noise((300, 300))
+    for n, sigma in enumerate([1.5] * stars + [2.1] * 9):
+        pixels += blob(shape, 45 + 70 * (n % 4), 45 + 100 * (n // 4), flux=FLUX, sigma=sigma)
+    write_image(tmp_path / "in/a_r.fits", pixels)
+    header = cutout(searched(tmp_path, model), tmp_path / "out")["r"].header
+    assert header["PSFSRC"] == source
+    assert header.get("PSFFWHM") == (pytest.approx(0.706, rel=0.02) if stars == 3 else None)
+
+
 @pytest.mark.parametrize(
     ("options", "fault"),
     [

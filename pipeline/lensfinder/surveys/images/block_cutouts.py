@@ -69,7 +69,7 @@ class BlockCutouts:
     @cached_property
     def _stars(self) -> tuple[Floats, Floats]:
         band = self._bands[self._reference]
-        x, y = find_stars(band, band.image.grid.pixel_scale_arcsec)
+        x, y = find_stars(band, band.image.grid.pixel_scale_arcsec, strict=True)
         return band.to_sky(x=x, y=y) if len(x) else (x, y)
 
     def _psf(self, band: str, ra: float, dec: float) -> Psf | None:

@@ -14,11 +14,19 @@ from lensfinder_core.psf_kernels import stack_stars
 MOST_STARS = 40
 _STAR_SIGMA = 30.0
 _SIZE_SPREAD = 0.06
+# Clearly smaller than a star, but no cosmic ray. So many for each star may be mere oddities.
+_SMALLER, _ODD_SHARE = (0.55, 0.9), 0.2
 _WINDOW_ARCSEC, _WINDOW_PX = 6.0, (20, 50)
 
 
-def find_stars(band: BandPixels, stamp_scale_arcsec: float) -> tuple[Floats, Floats]:
-    """x and y in `band.pixels`, brightest first, from the pile-up of sizes that stars make."""
+def find_stars(
+    band: BandPixels, stamp_scale_arcsec: float, *, strict: bool = False
+) -> tuple[Floats, Floats]:
+    """x and y in `band.pixels`, brightest first, from the pile-up of sizes that stars make.
+
+    In a sparse field that pile-up may be of galaxies. `strict` then goes on to the smaller
+    sources, however few they are.
+    """
     grid = band.image.grid
     sources = detect(
         band.pixels,
@@ -28,7 +36,13 @@ def find_stars(band: BandPixels, stamp_scale_arcsec: float) -> tuple[Floats, Flo
         binning=binning(grid, stamp_scale_arcsec),
     )
     size = stellar_size_arcsec(sources) or math.nan
-    stars = np.flatnonzero(np.abs(sources.size_arcsec / size - 1) < _SIZE_SPREAD)
+    while True:
+        ratio = sources.size_arcsec / size
+        stars = np.flatnonzero(np.abs(ratio - 1) < _SIZE_SPREAD)
+        smaller = (ratio > _SMALLER[0]) & (ratio < _SMALLER[1]) & ~sources.on_edge
+        if not strict or smaller.sum() <= _ODD_SHARE * len(stars):
+            break
+        size = float(np.median(sources.size_arcsec[smaller]))
     stars = stars[np.argsort(-sources.significance[stars])]
     return sources.x[stars], sources.y[stars]
 
