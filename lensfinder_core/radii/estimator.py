@@ -7,7 +7,7 @@ from typing import Any, cast
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from torch import nn
 
 from lensfinder_core.cutting import Floats
@@ -23,6 +23,10 @@ from lensfinder_core.radii.prediction import (
 
 # Errors, as shares of the radius: under the first a ring is beyond doubt, over the second unseen.
 _SURE, _SEEN = 0.04, 0.25
+# The error that the networks give a galaxy with no ring, and the least that counts as such.
+_GUESS, _VAGUE = 0.5, 0.35
+# A smooth galaxy's shoulder can pass for a full ring with these networks, but not with a committee.
+_LEAST_LENS_CHANCE = 0.15
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,7 @@ class Radii:
     theta_e_err_arcsec: NDArray[np.float32]
     out_of_range: NDArray[np.bool_]
     unlike_training: NDArray[np.bool_]
+    no_ring: NDArray[np.bool_]
 
 
 class RadiusEstimator:
@@ -45,16 +50,21 @@ class RadiusEstimator:
         self.calibration = Calibration.from_json(calibration)
         self.device = device
 
-    def estimate(self, pixels: StampPixels) -> Radii:
-        """Measure (N, bands, 101, 101) stamps in any flux unit, with NaN for invalid pixels."""
+    def estimate(self, pixels: StampPixels, lens_chance: ArrayLike = 1.0) -> Radii:
+        """Measure (N, bands, 101, 101) stamps in any flux unit, with NaN for invalid pixels.
+
+        `lens_chance` is a classifier's opinion of each stamp's shape, if there is one.
+        """
         count = len(pixels)
-        values, flags = np.empty((2, count), np.float32), np.empty((2, count), bool)
+        values, flags = np.empty((2, count), np.float32), np.empty((3, count), bool)
         for start in range(0, count, RADIUS_BATCH):
             rows = slice(start, start + RADIUS_BATCH)
             # cuDNN's default of TF32 would make a GPU disagree with a CPU.
             with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
                 values[:, rows], flags[:, rows] = self._batch(pixels[rows])
-        return Radii(values[0], values[1], flags[0], flags[1])
+        (radius, error), doubted = values, np.less(lens_chance, _LEAST_LENS_CHANCE)
+        error = np.where(doubted, np.maximum(error, _GUESS * radius), error)
+        return Radii(radius, error, flags[0], flags[1], flags[2] | doubted)
 
     def _batch(self, pixels: StampPixels) -> tuple[Any, Any]:
         calibration, features = self.calibration, stamp_features(self.networks[0], pixels)
@@ -73,10 +83,11 @@ class RadiusEstimator:
         empty = ~features.flatten(1).any(dim=1).numpy()
         outside = ((radius < low) | (radius > high)) & ~empty
         unlike = calibration.is_unfamiliar(summarise(features, found)) | empty
+        vague = (sigma > _VAGUE * radius) | empty
         error = np.hypot(sigma, calibration.model_error * radius)
         # The calibration does not vouch for a flagged stamp: it may have nearly any radius.
         error = np.where(outside | unlike, np.maximum(2 * error, (high - low) / 4), error)
-        return np.where(empty, np.nan, [radius, error]), [outside, unlike]
+        return np.where(empty, np.nan, [radius, error]), [outside, unlike, vague]
 
     def _from_afar(self, pixels: StampPixels) -> tuple[Floats, Floats]:
         network = self.networks[0]

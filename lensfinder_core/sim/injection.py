@@ -5,12 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 from scipy.ndimage import affine_transform
 from torch import Tensor
 
 from lensfinder_core import STAMP_PX
-from lensfinder_core.merging import TOUCHING_ARCSEC
 from lensfinder_core.sim import arcs, scenes
 from lensfinder_core.sim.blurring import blur
 from lensfinder_core.sim.canvas import Canvas
@@ -95,11 +94,6 @@ def with_photon_noise(draws: Draws, light: Tensor, conditions: Conditions) -> Te
     each, _ = draws.spawn(torch.full((len(draws),), light.shape[1]))
     noise = each.field(torch.zeros(len(each)), light.shape[-1]).view_as(light)
     return light.addcmul(noise, sigma)
-
-
-def reach_arcsec(theta_e_arcsec: ArrayLike) -> NDArray[np.float64]:
-    """How far from a lens a detection counts as finding it: out to its arcs."""
-    return np.asarray(np.maximum(TOUCHING_ARCSEC, np.multiply(1.5, theta_e_arcsec)), float)
 
 
 def radius_arcsec(canvas: Canvas) -> Tensor:

@@ -16,6 +16,7 @@ class Flag(IntFlag):
     RADIUS_OUT_OF_RANGE = 128
     UNLIKE_TRAINING = 256
     SCREENED = 512
+    NO_RING = 1024
 
 
 MEANINGS = {
@@ -29,4 +30,5 @@ MEANINGS = {
     Flag.RADIUS_OUT_OF_RANGE: "the Einstein radius is outside the trained range",
     Flag.UNLIKE_TRAINING: "the stamp is unlike those that the radius regressor was trained on",
     Flag.SCREENED: "the screening network stopped it, so its score is not the committee's",
+    Flag.NO_RING: "no lensed light is seen, so the Einstein radius is only a guess",
 }

@@ -8,9 +8,9 @@ import pyarrow as pa
 from astropy.table import Table
 
 from lensfinder.selection.candidates import catalog, read_candidates
-from lensfinder.selection.radii import stored_radii
 from lensfinder.storage.fetching import fetch_stamps
 from lensfinder.storage.lookup import own_rows
+from lensfinder.storage.radii import stored_radii
 from lensfinder.storage.rankings import current_ranking, read_selection
 from lensfinder.storage.run_folder import RunFolder, status_lines
 from lensfinder.storage.verdicts import Verdicts

@@ -10,6 +10,7 @@ from astropy.io import fits
 from astropy.table import Table
 
 import lensfinder
+from lensfinder.flags import Flag
 from lensfinder_core.preprocessing import galaxy
 from tests.released import outputs
 
@@ -139,6 +140,8 @@ def test_a_run_whose_model_is_gone_keeps_its_options_thresholds_and_rates(upgrad
 
     run, pinned = upgraded / "run", expected(upgraded, "run")["candidates"]
     before = [row["threshold"] for row in thresholds()]
+    # A wide ring now gathers a piece that the release left apart.
+    pinned["flags"][4] |= Flag.MERGED.value
     for _ in range(2):
         assert_same(lensfinder.rank(run), pinned, abs=0, nan_ok=True)
         assert [row["threshold"] for row in thresholds()] == before

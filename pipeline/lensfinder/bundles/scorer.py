@@ -17,6 +17,7 @@ from lensfinder.bundles.bundle import Bundle, load_bundle
 from lensfinder.execution.clusters import Device, resolve_device
 from lensfinder.flags import Flag
 from lensfinder_core.cutting import Pixels
+from lensfinder_core.sim.populations import LENS_KINDS
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -108,17 +109,20 @@ class Scorer:
     def radii(self, pixels: Pixels) -> pa.Table:
         """The radius columns, their flags and the kind; empty where the bundle cannot give them."""
         manifest, kinds = self.bundle.manifest, pa.nulls(len(pixels))
+        lens_chance = np.ones(len(pixels), np.float32)
         if manifest.kinds and len(pixels):
             chances = self.committee().kinds(pixels)[:, : len(manifest.kinds)]
             kinds = np.take(manifest.kinds, chances.argmax(axis=1))
+            lens_chance = chances[:, np.isin(manifest.kinds, LENS_KINDS)].sum(axis=1)
         if not manifest.regressors or not len(pixels):
             return _table([*no_radii(len(pixels)).columns[:-1], kinds], RADIUS_SCHEMA)
         with _loading:
             estimator = _estimator(self)
-        radii = estimator.estimate(pixels)
+        radii = estimator.estimate(pixels, lens_chance)
         flags = (
             radii.out_of_range * Flag.RADIUS_OUT_OF_RANGE.value
             | radii.unlike_training * Flag.UNLIKE_TRAINING.value
+            | radii.no_ring * Flag.NO_RING.value
         )
         return _table([radii.theta_e_arcsec, radii.theta_e_err_arcsec, flags, kinds], RADIUS_SCHEMA)
 

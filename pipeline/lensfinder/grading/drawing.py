@@ -7,7 +7,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from lensfinder.selection.ordering import ORDER, RANKED_COLUMNS, best_objects, leaders
+from lensfinder.selection.ordering import ORDER, RANKED_COLUMNS, best_objects
+from lensfinder.selection.systems import Systems
 from lensfinder.storage.campaigns import Campaign, Drawn, Item, new_name
 from lensfinder.storage.crossmatch import id_positions
 from lensfinder.storage.rankings import Selection
@@ -24,7 +25,7 @@ def sample_rows(run: RunFolder, selection: Selection, count: int) -> pa.Table:
     """Best first. A lens that was detected in pieces can be drawn only once."""
     objects, weights = _frame(run, selection.ranking.scored)
     listed = id_positions(objects["id"], selection.rows["id"].cast(pa.string()).to_pylist())
-    whole = (leaders(run, objects) == np.arange(len(objects))) | listed.is_valid().to_numpy()
+    whole = Systems.among(run, objects).leads | listed.is_valid().to_numpy()
     whole &= id_positions(objects["id"], selection.pieces["id"].to_pylist()).is_null().to_numpy()
     return objects.filter(whole).take(stratified_sample(weights[whole].cumsum(), count, seed=0))
 

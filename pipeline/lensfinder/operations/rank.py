@@ -44,7 +44,8 @@ def rank(
     ] = None,
     with_column: Annotated[str | None, Option("Their column, if it is not score.", "NAME")] = None,
     match_arcsec: Annotated[
-        float | None, Option("How near a listed position an object must lie. Default: 2.")
+        float | None,
+        Option("How near a listed position any object matches. Default: 2."),
     ] = None,
     clear: Clear = None,
     overwrite: Overwrite = False,

@@ -19,7 +19,7 @@ from lensfinder.records import Options
 from lensfinder.reports.exported_rows import chosen_rows
 from lensfinder.selection.candidates import catalog, provenance
 from lensfinder.selection.ordering import RANKED_COLUMNS, no_objects
-from lensfinder.selection.radii import fill_radii, stored_radii, unit_radii
+from lensfinder.selection.radii import fill_radii
 from lensfinder.selection.ranking import Selector
 from lensfinder.storage.cuts import cuts_provenance, cuts_table
 from lensfinder.storage.footprints import footprint, moc_file
@@ -27,6 +27,7 @@ from lensfinder.storage.formats import check_extension, write_table
 from lensfinder.storage.grades import Letter
 from lensfinder.storage.journal_tables import printed_columns
 from lensfinder.storage.lock import locked
+from lensfinder.storage.radii import stored_radii, unit_radii
 from lensfinder.storage.rankings import Selection, current_ranking, read_selection
 from lensfinder.storage.remembered import RankSettings, recall
 from lensfinder.storage.run_folder import RunFolder
@@ -176,8 +177,8 @@ def _selections(
     simulated = ranking is not None and ranking.null.kind == "simulated"
     null = "simulated" if simulated else settings.null
     settings = settings.model_copy(update={"fpr": rates, "top": None, "null": null})
-    selection = Selector(run, settings, ranking or verdicts).select()
     with locked(run.folder):
+        selection = Selector(run, settings, ranking or verdicts, fill_radii).select()
         return iter([replace(selection, rows=fill_radii(run, selection.rows))])
 
 

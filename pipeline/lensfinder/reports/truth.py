@@ -8,6 +8,7 @@ from scipy.spatial import KDTree
 
 from lensfinder.io.tables import read_table
 from lensfinder.storage.run_folder import RunFolder
+from lensfinder_core.merging import reach_arcsec
 from lensfinder_core.sky import ARCSEC, vectors
 
 SURVEY = "survey"
@@ -22,9 +23,6 @@ def is_demo(run: RunFolder) -> bool:
 
 def planted(candidates: Table | pa.Table, lenses: Table | pa.Table) -> NDArray[np.intp]:
     """For each candidate, the row of the lens that it or one of its arcs is; -1 for none."""
-    # Imported here, since it brings PyTorch, which no other report needs.
-    from lensfinder_core.sim.injection import reach_arcsec
-
     if not len(lenses):
         return np.full(len(candidates), -1)
     tree = KDTree(vectors(lenses["ra"], lenses["dec"]))

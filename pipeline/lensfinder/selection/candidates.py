@@ -1,6 +1,7 @@
 """A run's candidate catalog: its rows, its provenance and its files."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -10,6 +11,7 @@ from astropy.table import Table
 from lensfinder.errors import redact
 from lensfinder.execution.runners import Runner
 from lensfinder.io.files import checksum, to_parquet
+from lensfinder.selection.known import with_known_distances
 from lensfinder.selection.other_scores import join_scores, with_other_scores
 from lensfinder.selection.radii import fill_radii
 from lensfinder.selection.ranking import Selector
@@ -45,6 +47,7 @@ def catalog(run: RunFolder, rows: pa.Table, verdicts: Verdicts, prefix: str = PR
     rows = with_other_scores(run, verdicts.added_to(rows)).append_column(
         "model_fingerprint", weights
     )
+    rows = with_known_distances(run, rows)
     names = iau_names(rows["ra"].to_numpy(), rows["dec"].to_numpy(), prefix)
     rows = rows.append_column("name", names)
     rows = rows.select([name for name in CATALOG_COLUMNS if name in rows.column_names])
@@ -108,8 +111,11 @@ def rank_run(
     run: RunFolder, settings: RankSettings, runner: Runner | None = None, *, overwrite: bool = False
 ) -> Table:
     """Write `candidates.csv` and `thresholds.json`. The caller holds the lock."""
-    verdicts = Verdicts.read(run)
-    selection = Selector(run, settings, verdicts).select()
+    radii = partial(fill_radii, runner=runner)
+    verdicts = Verdicts.read(run, radii)
+    selector = Selector(run, settings, verdicts, radii)
+    selection = selector.select()
     join_scores(run, settings)
-    rows = fill_radii(run, selection.rows, runner)
+    selector.known.store(run)
+    rows = radii(run, selection.rows)
     return write_selection(run, replace(selection, rows=rows), verdicts, overwrite=overwrite)

@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from lensfinder.errors import InputError
 from lensfinder.io.files import fingerprint
 from lensfinder.selection.known import KnownLenses
-from lensfinder.selection.ordering import best_objects, leaders, merge_systems
+from lensfinder.selection.ordering import best_objects
+from lensfinder.selection.systems import Systems
 from lensfinder.storage.fetching import sources
 from lensfinder.storage.rankings import Ranking
 from lensfinder.storage.run_folder import RunFolder
@@ -29,8 +30,7 @@ def best_systems(run: RunFolder, ranking: Ranking) -> pa.Table:
     """Best first. They are the same wherever the ranking cuts its list."""
     limit = int(np.clip(POOL_SHARE * ranking.scored, FEWEST_POOLED, MOST_POOLED))
     known = KnownLenses(ranking.known, ranking.settings.match_arcsec)
-    objects = known.mark(best_objects(run, limit=limit))
-    return merge_systems(objects, leaders(run, objects))
+    return Systems.among(run, best_objects(run, limit=limit), known).rows()
 
 
 def features_of(run: RunFolder, ranking: Ranking, rows: pa.Table) -> NDArray[np.float32]:

@@ -118,7 +118,12 @@ def _other_scores(run: RunFolder, other: RunFolder, known: KnownLenses) -> RunSc
     _require_alike(run.record, other)
     ranking = stored_ranking(other)
     both = KnownLenses([*known.lenses, *(ranking.known if ranking else [])], known.match_arcsec)
-    return spool_scores(other, both, Verdicts.read(other).lenses())
+    lenses = Verdicts.read(other).lenses()
+    if current_ranking(other):
+        selection = read_selection(other)
+        named = selection.rows.filter(selection.rows["known"].is_valid())
+        lenses += [*selection.pieces["id"].to_pylist(), *map(str, named["id"].to_pylist())]
+    return spool_scores(other, both, lenses)
 
 
 def simulated_null(run: RunFolder) -> tuple[NDArray[np.float32], str | None]:

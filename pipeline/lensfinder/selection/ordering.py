@@ -1,4 +1,4 @@
-"""The best rows of a run in one fixed order, and one row for each lens."""
+"""The best rows of a run in one fixed order."""
 
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -6,13 +6,8 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
-from lensfinder.flags import Flag
-from lensfinder.storage.crossmatch import Frames
-from lensfinder.storage.rankings import PIECE
 from lensfinder.storage.run_folder import COLUMN_TYPES, RunFolder
-from lensfinder_core.merging import find_systems
 
 RANKED_COLUMNS = [
     *("id", "ra", "dec", "score", "probability", "score_spread", "members"),
@@ -25,17 +20,15 @@ SORTED_ROWS = 250_000
 _SAMPLED = 500
 
 
-def best_objects(
-    run: RunFolder, *, at_least: float = -np.inf, limit: int | None = None
-) -> pa.Table:
-    """The scored objects that reach a score, best first, and no more than `limit` of them."""
+def best_objects(run: RunFolder, *, limit: int) -> pa.Table:
+    """The best `limit` of the scored objects, best first."""
     held: list[pa.Table] = []
     fresh: list[pa.Table] = []
-    count = 0
+    count, at_least = 0, -np.inf
     for objects in run.scored(RANKED_COLUMNS):
         fresh.append(objects.filter(objects["score"].to_numpy() >= np.float32(at_least)))
         count += len(fresh[-1])
-        if limit is not None and count > 2 * limit:
+        if count > 2 * limit:
             held, fresh, count = [_best(held + fresh, limit)], [], limit
             at_least = held[0]["score"][-1].as_py()
         elif len(fresh) == PARTS_HELD:
@@ -91,34 +84,3 @@ def _best(parts: list[pa.Table], limit: int | None) -> pa.Table:
         return no_objects()
     table = pa.concat_tables(parts)
     return table.take(pc.sort_indices(table, sort_keys=ORDER)[:limit])
-
-
-def leaders(run: RunFolder, objects: pa.Table) -> NDArray[np.intp]:
-    """For `objects`, best first, the index of the row that stands for each one's system."""
-    if run.record.listed is not None or not len(objects):
-        # The user's catalog has already said which objects are distinct.
-        return np.arange(len(objects))
-    return find_systems(Frames(run).points(objects), objects["flux"].to_numpy())
-
-
-def pieces_of(objects: pa.Table, leader: NDArray[np.intp]) -> pa.Table:
-    """The rows that another stands for."""
-    pieces = np.flatnonzero(leader != np.arange(len(objects)))
-    systems = objects.take(leader[pieces])
-    columns = [objects["id"].take(pieces), systems["id"], systems["score"]]
-    return pa.table(columns, PIECE.names).cast(PIECE)
-
-
-def merge_systems(objects: pa.Table, leader: NDArray[np.intp]) -> pa.Table:
-    """The leading rows. A system is a known lens if any piece of it is."""
-    index = np.arange(len(objects))
-    own = objects["flags"].to_numpy()
-    flags = own.copy()
-    np.bitwise_or.at(flags, leader, own & np.int32(Flag.KNOWN | Flag.TRAINED_ON))
-    flags[leader[leader != index]] |= np.int32(Flag.MERGED)
-    named = np.flatnonzero(own & Flag.KNOWN)
-    systems, first = np.unique(leader[named], return_index=True)
-    name_from = index.copy()
-    name_from[systems] = named[first]
-    merged = objects.drop_columns(["flags", "known"]).append_column("flags", pa.array(flags))
-    return merged.append_column("known", objects["known"].take(name_from)).filter(leader == index)

@@ -25,13 +25,13 @@ from lensfinder.storage.stamp_store import SHARD_STAMPS, shards
 from lensfinder.surveys.images.blocks import BlockImages
 from lensfinder.surveys.measuring import arrange_bands, cut_and_measure
 from lensfinder.surveys.objects import find_objects
+from lensfinder_core.merging import reach_arcsec
 from lensfinder_core.sim.canvas import ZERO_POINT
 from lensfinder_core.sim.draws import Draws
 from lensfinder_core.sim.injection import (
     UNSEEN_SEED,
     add_light,
     draw_lenses,
-    reach_arcsec,
     with_photon_noise,
 )
 from lensfinder_core.sim.populations import Population

@@ -34,6 +34,7 @@ CATALOG_COLUMNS: dict[str, tuple[str | None, str]] = {
     "mag": ("mag", "Magnitude at detection, where the zero point is known"),
     "bands": (None, "The bands that were scored, by the survey's names for them"),
     "known": (None, "Name of the matching known lens"),
+    "known_distance_arcsec": ("arcsec", "Distance to the nearest lens of rank --known"),
     "grade": (None, "Consensus grade: A, B, C, or N for not a lens"),
     "grades": (None, "Each grader's grade"),
     "notes": (None, "Each grader's tags and comment"),

@@ -14,10 +14,11 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.spatial import cKDTree
 
 from lensfinder.records import Record
+from lensfinder.storage.radii import STAMP_COLUMNS, Radii, reaches, stored_radii
 from lensfinder.storage.run_folder import RunFolder
 from lensfinder.storage.units import Receipt
 from lensfinder.surveys.layout import TileLayout
-from lensfinder_core.merging import ARCSEC_PER_RADIAN, TOUCHING_ARCSEC, sky_points
+from lensfinder_core.merging import ARCSEC_PER_RADIAN, TOUCHING_ARCSEC, WIDEST_ARCSEC, sky_points
 
 MATCH_ARCSEC = TOUCHING_ARCSEC
 PLACE = pa.schema(dict.fromkeys(["ra", "dec", "x", "y"], pa.float64()) | {"tile": pa.string()})
@@ -100,6 +101,14 @@ class PlaceIndex:
         radius = np.linalg.norm(points - centre, axis=1).max() + margin_arcsec + self._widest
         return self._placed[np.array(self._tree.query_ball_point(centre, radius), np.intp)]
 
+    def distances(self, points: Points) -> Points:
+        """From each point to its nearest place, however far; NaN if either is missing."""
+        apart, placed = np.full(len(points), np.nan), np.isfinite(points[:, 0])
+        if len(self._placed):
+            chord = self._tree.query(points[placed])[0] / ARCSEC_PER_RADIAN
+            apart[placed] = 2 * np.arcsin(chord.clip(max=2) / 2) * ARCSEC_PER_RADIAN
+        return apart
+
     def pairs(self, objects: pa.Table, points: Points) -> pa.Table | None:
         """A row of `objects` for each place it is in reach of, with both indices and their gap."""
         placed = np.flatnonzero(np.isfinite(points[:, 0]))
@@ -130,14 +139,26 @@ def nearest_objects(
     A dropped object keeps its place from its neighbours, and has no score. A column `id` only
     decides between objects at the very same distance.
     """
-    pairs = pa.concat_tables([_NO_PAIRS, *_pairs(run, places, reach_arcsec)])
+    pairs = pa.concat_tables([_NO_PAIRS, *_pairs(run, places, reach_arcsec, MATCH.names)])
     other = pa.nulls(len(pairs), pa.bool_())
     if "id" in places.column_names:
         other = pc.not_equal(pairs["id"], places["id"].cast(pa.string()).take(pairs["place"]))
     return closest_pairs(pairs.append_column("other", other), "place", len(places), ties="other")
 
 
-def _pairs(run: RunFolder, places: pa.Table, reach_arcsec: ArrayLike) -> Iterator[pa.Table]:
+def reaching_objects(run: RunFolder, places: pa.Table, radii: Radii = stored_radii) -> pa.Table:
+    """As `nearest_objects`, of the scored objects that have each place within their own reach."""
+    found = [_NO_PAIRS]
+    if parts := [*_pairs(run, places, WIDEST_ARCSEC, [*MATCH.names, *STAMP_COLUMNS])]:
+        pairs = pa.concat_tables(parts).filter(pc.field("score").is_valid())
+        within = pairs["separation_arcsec"].to_numpy() <= reaches(run, pairs, radii)
+        found.append(pairs.filter(within).select(_NO_PAIRS.column_names))
+    return closest_pairs(pa.concat_tables(found), "place", len(places), ties="id")
+
+
+def _pairs(
+    run: RunFolder, places: pa.Table, reach_arcsec: ArrayLike, columns: Sequence[str]
+) -> Iterator[pa.Table]:
     frames = Frames(run)
     points = frames.points(places)
     wanted = PlaceIndex(points, reach_arcsec)
@@ -149,7 +170,7 @@ def _pairs(run: RunFolder, places: pa.Table, reach_arcsec: ArrayLike) -> Iterato
         ra, dec, radius_deg = receipt.circle_deg
         return len(wanted.around(sky_points(ra=[ra], dec=[dec]), 3600 * radius_deg)) > 0
 
-    for objects in run.objects(MATCH.names, only=is_near) if len(places) else ():
+    for objects in run.objects(columns, only=is_near) if len(places) else ():
         # A tile may have gained a WCS since a place was given by its pixel.
         for frame in (on_sky, frames.in_pixels) if by_pixel else (on_sky,):
             if pairs := wanted.pairs(objects, frame(objects)):

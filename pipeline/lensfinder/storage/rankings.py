@@ -18,6 +18,7 @@ RANKED_ROWS = "ranking/candidates.parquet"
 PIECES = "ranking/pieces.parquet"
 PIECE = pa.schema({"id": pa.string(), "merged_into": pa.string(), "system_score": pa.float32()})
 KNOWN_TABLE = "ranking/known_lenses.csv"
+KNOWN_PLACES = "ranking/known_places.parquet"
 FROM_SCORES = (
     "A count from the scores is an estimate: impostors can only inflate it, and it is too low if "
     "real lenses score lower than simulated ones. Grades measure it."

@@ -10,8 +10,9 @@ import numpy as np
 import pyarrow as pa
 
 from lensfinder.storage.campaigns import Campaign, Item, read_campaigns
-from lensfinder.storage.crossmatch import MATCH, id_positions, nearest_objects
+from lensfinder.storage.crossmatch import MATCH, id_positions, nearest_objects, reaching_objects
 from lensfinder.storage.grades import VALUES, Grade, GradeLog, Letter, letter_of
+from lensfinder.storage.radii import Radii, stored_radii
 from lensfinder.storage.run_folder import RunFolder
 from lensfinder_core.purity.graders import generosities, mean_grade
 from lensfinder_core.purity.sampling import covered
@@ -29,10 +30,17 @@ class Match(NamedTuple):
     separation_arcsec: float = 0.0
 
 
-def match_grades(run: RunFolder, grades: Sequence[Grade]) -> list[Match | None]:
-    places = [{"id": act.id} | dict(act.place or {}) for act in grades]
-    found = nearest_objects(run, pa.Table.from_pylist(places, MATCH)).select(Match._fields)
-    return [None if row["score"] is None else Match(**row) for row in found.to_pylist()]
+def match_grades(
+    run: RunFolder, grades: Sequence[Grade], radii: Radii = stored_radii
+) -> list[Match | None]:
+    """The object at each place or, if there is none, the lens that reaches it."""
+    places = pa.Table.from_pylist([{"id": act.id} | dict(act.place or {}) for act in grades], MATCH)
+    found = nearest_objects(run, places).select(Match._fields).to_pylist()
+    empty = np.flatnonzero([row["id"] is None for row in found])
+    lenses = reaching_objects(run, places.take(empty), radii).select(Match._fields)
+    for index, row in zip(empty, lenses.to_pylist(), strict=True):
+        found[index] = row
+    return [None if row["score"] is None else Match(**row) for row in found]
 
 
 def consensus(letters: Iterable[Letter]) -> Letter:
@@ -52,9 +60,10 @@ class Verdicts:
     campaigns: list[Campaign] = field(default_factory=list)
 
     @classmethod
-    def read(cls, run: RunFolder) -> Self:
+    def read(cls, run: RunFolder, radii: Radii = stored_radii) -> Self:
         grades = GradeLog(run).standing()
-        return replace(cls.of(grades, match_grades(run, grades)), campaigns=read_campaigns(run))
+        matches = match_grades(run, grades, radii)
+        return replace(cls.of(grades, matches), campaigns=read_campaigns(run))
 
     @classmethod
     def of(cls, grades: Sequence[Grade], matches: Sequence[Match | None]) -> Self:

@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 import torch
 
+import lensfinder
 from lensfinder.bundles.bundle import load_bundle
 from lensfinder.errors import InputError
+from lensfinder.flags import Flag
 from lensfinder.training import regressors
 from lensfinder_core.radii import RadiusEstimator, adaptation
 from lensfinder_core.radii.recipe import RadiusRecipe, simulated_features
@@ -13,6 +15,7 @@ from lensfinder_core.sim.instruments import INSTRUMENTS
 from lensfinder_core.sim.populations import Population
 from lensfinder_core.sim.stamps import Simulator
 from tests.experiments import hst_radii
+from tests.scored_runs import ringed_galaxy
 
 TINY = RadiusRecipe(members=2, stamps=40, steps=2, held_out=60)
 
@@ -122,3 +125,17 @@ def test_real_hst_lenses_get_their_published_radii(real_data):
     miss = np.abs(np.asarray(table["theta_e_arcsec"]) - table["published"])
     assert np.median(miss / table["published"]) <= 0.05
     assert 0.58 <= np.mean(miss <= np.asarray(table["theta_e_err_arcsec"])) <= 0.8
+
+
+@pytest.mark.parametrize("model", ["ground", "space"])
+def test_a_plain_round_galaxy_is_said_to_have_no_ring(model):
+    band, scale = {"ground": ("r", 0.2), "space": ("vis", 0.1)}[model]
+    radius = np.hypot(*np.indices((101, 101)) - 50)
+    galaxies = [
+        peak * np.exp(-0.5 * (radius / width) ** 2) for peak in (30, 300) for width in (3, 6)
+    ]
+    stamps = np.array([*galaxies, sum(ringed_galaxy())[0]])
+    stamps += np.random.default_rng(0).standard_normal(stamps.shape)
+    found = lensfinder.score(stamps[:, None], model=model, bands=band, pixel_scale=scale)
+    assert list(found["flags"] & Flag.NO_RING > 0) == [True] * 4 + [False]
+    assert min((found["theta_e_err_arcsec"] / found["theta_e_arcsec"])[:4]) > 0.3

@@ -99,7 +99,7 @@ def test_split_arcs_merge_and_a_real_neighbour_does_not(tmp_path, on_sky):
     nowhere = {} if on_sky else {"ra": np.full(1000, np.nan), "dec": np.full(1000, np.nan)}
     run = make_run(tmp_path / "run", [ringed(**nowhere)])
     candidates = rank(run)
-    assert len(candidates) == 8
+    assert (len(candidates), stored_ranking(run).null.size) == (9, 998)
     assert list(candidates["id"][:2] - FIRST_ID) == [0, 3]
     assert list(candidates["flags"][:2]) == [Flag.MERGED, 0]
     assert list(export(run, all=True)["merged_into"][:4]) == ["", *[str(FIRST_ID)] * 2, ""]

@@ -15,7 +15,7 @@ TILE = objects(1000)
 def run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     best = TILE["score"].argsort()[::-1][:5]
-    rows = [f"{TILE['ra'][i]},{TILE['dec'][i] + 3 / 3600}" for i in best]
+    rows = [f"{TILE['ra'][i]},{TILE['dec'][i] + 3.9 / 3600}" for i in best]
     (tmp_path / "known.csv").write_text("\n".join(["ra,dec", *rows]))
     return make_run(tmp_path / "run", [TILE])
 
