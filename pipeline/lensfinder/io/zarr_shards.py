@@ -22,6 +22,16 @@ _CRC_BYTES = 4
 _ABSENT = 2**64 - 1
 _BYTES, _CRC = {"name": "bytes", "configuration": {"endian": "little"}}, {"name": "crc32c"}
 ZSTD = {"name": "zstd", "configuration": {"level": 1, "checksum": False}}
+BLOSC = {
+    "name": "blosc",
+    "configuration": {
+        "cname": "zstd",
+        "clevel": 1,
+        "shuffle": "shuffle",
+        "typesize": 4,
+        "blocksize": 0,
+    },
+}
 METADATA = "zarr.json"
 
 

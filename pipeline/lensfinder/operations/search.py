@@ -49,7 +49,10 @@ def search(
     known: Known = None,
     clear: Clear = None,
     until: Annotated[Until, Option("The last thing to make.")] = "candidates",
-    keep: Annotated[Keep, Option("Which stamps to store: each takes 41 kB for each band.")] = "all",
+    keep: Annotated[
+        Keep,
+        Option("Which stamps to store, at 41 kB for each band. compact is all, rounded to 11 kB."),
+    ] = "all",
     screen: Annotated[bool, Option("--no-screen sends every object to the committee.")] = True,
     block_px: Annotated[
         int,

@@ -76,6 +76,6 @@ def require_room(folder: Folder, needed_bytes: float) -> None:
     if not has_room(folder, needed_bytes):
         raise InputError(
             f"The search needs about {needed_bytes / 1e9:,.1f} GB, and {folder} has "
-            f"{shutil.disk_usage(folder.path).free / 1e9:,.1f} GB free. Use --keep candidates, "
-            "cut the objects with --max-mag, or give --out a larger disk."
+            f"{shutil.disk_usage(folder.path).free / 1e9:,.1f} GB free. Use --keep candidates "
+            "or compact, cut the objects with --max-mag, or give --out a larger disk."
         )

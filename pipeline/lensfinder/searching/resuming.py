@@ -19,7 +19,7 @@ def reusable_receipt(run: Folder, unit: Unit, store: UnitFolder, keep: Keep) -> 
     """The unit's receipt, or None if its objects must be found and cut again."""
     receipt = store.receipt()
     if receipt is None or not (
-        receipt.keep in ("all", keep)
+        (receipt.keep in ("all", keep) or keep == "candidates")
         and store.is_sound(receipt, "objects", unit.fingerprint)
         and store.is_sound(receipt, "coverage", unit.fingerprint)
         and (store.folder / STAMPS).holds(receipt.stamp_sizes)

@@ -15,6 +15,7 @@ from lensfinder.execution.clusters import resolve_device
 from lensfinder.execution.runners import while_wanted
 from lensfinder.faults import as_tile_error
 from lensfinder.io.files import Folder
+from lensfinder.options import Keep
 from lensfinder.searching.unit_tables import rows_to_cut, score_table, with_quality
 from lensfinder.storage.stamp_store import SHARD_STAMPS, StampWriter, shards
 from lensfinder.surveys.images.blocks import BlockImages
@@ -36,8 +37,8 @@ class Scan:
     model: Scorer | None
     """None to score nothing."""
     folder: Folder
-    keep_fraction: float | None
-    """None to keep every stamp."""
+    keep: Keep
+    keep_fraction: float
 
     def of(self, images: BlockImages) -> Scanned:
         """The objects with what cutting showed about them, and any scores."""
@@ -65,11 +66,11 @@ class Scan:
                     yield measured
 
         bands, scored = tuple(self.layout.choice.used), SCORE_SCHEMA.empty_table()
-        with closing(batches(np.arange(len(rows)), write=self.keep_fraction is None)) as every:
+        with closing(batches(np.arange(len(rows)), write=self.keep != "candidates")) as every:
             scored = self.model.score(every, bands) if self.model else scored
             deque(every, maxlen=0)
         objects, scores = self._tables(qualities, scored)
-        if scores is not None and self.keep_fraction is not None:
+        if scores is not None and self.keep == "candidates":
             count = FEWEST_KEPT + math.ceil(self.keep_fraction * len(rows))
             best = np.argsort(-scores["score"].take(rows).to_numpy())[:count]
             deque(batches(np.sort(best), write=True), maxlen=0)
@@ -85,7 +86,8 @@ class Scan:
             yield None
             return
         bands, scale = list(self.layout.choice.used), self.layout.pixel_scale_arcsec
-        writer = StampWriter(self.folder, rows, bands, pixel_scale_arcsec=scale)
+        compact = self.keep == "compact"
+        writer = StampWriter(self.folder, rows, bands, compact=compact, pixel_scale_arcsec=scale)
         try:
             yield writer
             writer.close()

@@ -19,6 +19,7 @@ from lensfinder.selection.nulls import DEFAULT_RATES, check_inputs
 from lensfinder.storage.records import RUN_RECORD, ModelRecord, RunRecord
 from lensfinder.storage.remembered import RankSettings, recall
 from lensfinder.storage.run_folder import RunFolder
+from lensfinder.storage.stamp_store import COMPACT_SHARE
 from lensfinder.surveys.areas.cuts import AreaCuts
 from lensfinder.surveys.images.band_choice import BandChoice
 from lensfinder.surveys.images.file_names import FITS_SUFFIX
@@ -63,7 +64,7 @@ class SearchSetup:
 
     def disk_bytes(self, objects: int | None = None) -> float:
         """What the stamps will take, for this many objects or for those likely to be detected."""
-        share = 1.0 if self.job.keep == "all" else self.job.keep_fraction
+        share = {"all": 1.0, "compact": COMPACT_SHARE}.get(self.job.keep, self.job.keep_fraction)
         tile = search_cost(self.first.tile, self.first.choice, objects=objects)
         if objects is not None:
             return share * tile.disk_bytes
@@ -75,7 +76,7 @@ class SearchSetup:
 
 def set_up(settings: SearchSettings, asked: RankSettings, *, local: bool = False) -> SearchSetup:
     """The job's model is still where it was found, and not yet the run's copy."""
-    if settings.until == "stamps" and settings.keep != "all":
+    if settings.until == "stamps" and settings.keep == "candidates":
         raise InputError("--until stamps leaves nothing unless it keeps them: use --keep all.")
     folder = Folder(settings.out)
     earlier = RunFolder.open(folder.url) if folder.exists(RUN_RECORD) else None

@@ -88,7 +88,7 @@ class _Work:
         if receipt := reusable_receipt(self.job.run, self.unit, self.store, self.job.keep):
             if not self.job.score or self.store.is_sound(receipt, "scores", self.scoring):
                 return 0
-            if receipt.keep == "all":
+            if receipt.keep != "candidates":
                 with suppress(DamagedRunError):
                     return self._score_stored(receipt)
         return self._cut_and_score()
@@ -111,8 +111,8 @@ class _Work:
         stop_if_cancelled()
         self.store.clear()
         layout, model = self.unit.layout, self.job.model if self.job.score else None
-        keep_fraction = None if self.job.keep == "all" else self.job.keep_fraction
-        scan = Scan(layout, found, model, self.store.folder / STAMPS, keep_fraction)
+        keeping = self.store.folder / STAMPS, self.job.keep, self.job.keep_fraction
+        scan = Scan(layout, found, model, *keeping)
         objects, scores = scan.of(images)
         tables: dict[TableName, TableEntry] = {}
         if scores is not None:

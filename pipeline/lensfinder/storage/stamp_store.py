@@ -7,13 +7,14 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-from numcodecs import Zstd
+from numcodecs import Blosc, Zstd
 from numpy.typing import NDArray
 
 from lensfinder.errors import DamagedRunError
 from lensfinder.io.arrays import zarr_store
 from lensfinder.io.files import Folder, write_file
 from lensfinder.io.zarr_shards import (
+    BLOSC,
     DIRECT_BYTES,
     METADATA,
     ZSTD,
@@ -34,6 +35,10 @@ SHARD_STAMPS = 256
 CHUNK_STAMPS = 16
 # Candidates are read back one by one, so a run's chunks hold no more than this many images.
 _CHUNK_IMAGES = 4
+# Compact pixels are multiples of a power of two that is at most this share of their noise.
+COMPACT_STEP_SIGMA = 1 / 16
+COMPACT_SHARE = 0.3
+_BLOSC_HEADER_BYTES = 16
 
 
 class StampWriter:
@@ -44,8 +49,15 @@ class StampWriter:
     """
 
     def __init__(
-        self, folder: Folder, rows: NDArray[np.int64], bands: Sequence[str], **attributes: Any
+        self,
+        folder: Folder,
+        rows: NDArray[np.int64],
+        bands: Sequence[str],
+        *,
+        compact: bool = False,
+        **attributes: Any,
     ) -> None:
+        self._compact = compact
         self._attributes = {"format_version": 1, "bands": list(bands), "wcs": WCS_COLUMNS}
         self._attributes |= attributes
         self._stamp = (len(bands), STAMP_PX, STAMP_PX)
@@ -65,7 +77,8 @@ class StampWriter:
         count, number = len(stamps.pixels), len(self._noise)
         if count != min(SHARD_STAMPS, len(self._rows) - number * SHARD_STAMPS):
             raise ValueError(f"{count} stamps are not the next shard of {self._folder}")
-        shards = self._packed(stamps.pixels.astype("<f4", copy=False))
+        pixels = _rounded(stamps) if self._compact else stamps.pixels
+        shards = self._packed(pixels.astype("<f4", copy=False))
         self._wait()
         for name, data in shards.items():
             url = f"{self._folder.url}/{name}/{file_name(number, stamps.pixels.ndim)}"
@@ -84,9 +97,10 @@ class StampWriter:
                 if not (valid := np.isfinite(chunk)).all():
                     masks[slot] = np.frombuffer(Zstd(1).encode(valid), np.uint8)
                     chunk = np.where(valid, chunk, np.float32(0))
-                yield chunk.view(np.uint8).ravel()
+                data = Blosc("zstd", 1, Blosc.SHUFFLE).encode(chunk) if self._compact else chunk
+                yield np.frombuffer(data, np.uint8)
 
-        most_bytes = self._shard * pixels[0].nbytes
+        most_bytes = self._shard * pixels[0].nbytes + slots * _BLOSC_HEADER_BYTES
         shards = {"pixels": pack_shard(filled(), slots=slots, most_bytes=most_bytes)}
         if most_bytes := sum(len(mask) for mask in masks if mask is not None):
             shards["valid"] = pack_shard(masks, slots=slots, most_bytes=most_bytes)
@@ -116,7 +130,7 @@ class StampWriter:
             for name, data in columns.items()
         }
         # NaN is never stored, so a lost file cannot be read as blank sky.
-        arrays["pixels"] = self._images("float32", "NaN")
+        arrays["pixels"] = self._images("float32", "NaN", *[BLOSC] * self._compact)
         arrays["valid"] = self._images("bool", True, ZSTD)
         for name, metadata in arrays.items():
             self._folder.write(f"{name}/{METADATA}", json.dumps(metadata))
@@ -130,6 +144,15 @@ class StampWriter:
             dimension_names=("object", "band", "y", "x"),
             **sharding((self._shard, *self._stamp), (self._chunk, *self._stamp), *compressors),
         )
+
+
+def _rounded(stamps: SurveyStamps) -> NDArray[np.float32]:
+    """Still float32 in flux units, but with low bits of zero. A band without noise stays exact."""
+    noise = stamps.noise[..., None, None]
+    with np.errstate(all="ignore"):
+        step = np.exp2(np.floor(np.log2(noise * COMPACT_STEP_SIGMA)))
+        rounded = np.rint(stamps.pixels / step) * step
+    return np.where(np.isfinite(rounded), rounded, stamps.pixels)
 
 
 class StampReader:
