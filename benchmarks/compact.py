@@ -21,7 +21,7 @@ def main():
     model, sizes, stamps = Scorer.of("ground", exact=True), [], []
     with tempfile.TemporaryDirectory() as folder:
         for keep in ("all", "compact"):
-            run = lensfinder.search(file, f"{folder}/{keep}", keep=keep, until="scores")
+            run = lensfinder.search(file, f"{folder}/{keep}", keep=keep)
             objects = pa.concat_tables(run.scored()).sort_by([("score", "descending")])
             files = Path(folder, keep).glob("units/*/stamps.zarr/*/*")
             sizes.append(sum(path.stat().st_size for path in files) / len(objects))

@@ -81,8 +81,7 @@ class Committee:
         self.batch_size, self._smallest = batches[on_gpu], _SMALLEST_BATCHES[on_gpu]
         self._members = members
         self._int8 = not on_gpu and supports_int8()
-        cheaper = self._int8 or fastest_dtype(self.device) != torch.float32
-        self._quick = cheaper and exact_above > -math.inf
+        self._has_cheaper = self._int8 or fastest_dtype(self.device) != torch.float32
         self._passes: dict[tuple[bool, Present], list[Optimised]] = {}
         self._lock = taking_turns(self.device) if on_gpu else threading.Lock()
 
@@ -96,10 +95,10 @@ class Committee:
         return Scores(self._of_all(self._verdicts, pixels, present), self.weights)
 
     def kinds(self, pixels: Pixels) -> NDArray[np.float32]:
-        """(object, kind) probabilities, from polar members that were trained on the simulator."""
+        """(object, kind) probabilities by the quick pass, if polar members have learned them."""
 
         def chances(inputs: Tensor, present: Present) -> NDArray[np.float32]:
-            return self._outputs(inputs, [n.kinds for n in self._pass(self._quick, present)])
+            return self._outputs(inputs, [n.kinds for n in self._pass(self._has_cheaper, present)])
 
         return Scores(self._of_all(chances, pixels, None), self.weights).score
 
@@ -125,8 +124,9 @@ class Committee:
         return while_memory_lasts(in_batches_of, self.batch_size, least=1)
 
     def _verdicts(self, inputs: Tensor, present: Present) -> NDArray[np.float32]:
-        logits = self._outputs(inputs, self._pass(self._quick, present))
-        if self._quick and (best := Scores(logits, self.weights).score > self.exact_above).any():
+        quick = self._has_cheaper and self.exact_above > -math.inf
+        logits = self._outputs(inputs, self._pass(quick, present))
+        if quick and (best := Scores(logits, self.weights).score > self.exact_above).any():
             logits[best] = self._outputs(chosen(inputs, best), self._pass(False, present))
         return logits
 

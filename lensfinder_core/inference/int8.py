@@ -5,6 +5,7 @@ has no public operator for this, so `supports_int8` tries the private one before
 """
 
 from functools import cache
+from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -23,8 +24,9 @@ def supports_int8() -> bool:
     """Whether this CPU gains from integers, and this PyTorch sums the largest of them rightly."""
     if torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512"):
         return False
-    conv, maps = nn.Conv2d(8, 8, 1, device="meta"), torch.full((1, 8, 2, 2, 2), _LEVELS)
-    conv.weight, conv.bias = nn.Parameter(torch.ones(8, 8, 1, 1)), nn.Parameter(torch.zeros(8))
+    terms = {"weight": torch.ones(8, 8, 1, 1), "bias": torch.zeros(8)}
+    conv = SimpleNamespace(**terms, stride=(1, 1), padding=(0, 0))
+    maps = torch.full((1, 8, 2, 2, 2), _LEVELS)
     try:
         sums = IntegerConv(conv, last=True)(maps.byte())
     except AttributeError, RuntimeError, TypeError:

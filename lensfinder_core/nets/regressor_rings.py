@@ -84,13 +84,19 @@ class RingNet(Regressor):
         for band in images[:, self.bands :].unbind(1):
             absent = read[:, -1].isnan().all((1, 2))
             read[absent, -1] = band[absent]
-        return polar_features(
-            read,
+        # The features of a band that no stamp has are 0.
+        held = ~read.isnan().transpose(0, 1).flatten(1).all(1)
+        held[0] |= ~held.any()
+        found = polar_features(
+            read[:, held],
             rings=self.rings,
             step_px=self.step_px,
             angles=self.angles,
             reach_px=self.reach_px,
-        )
+        ).unflatten(1, (CHANNELS_PER_BAND, -1))
+        features = found.new_zeros(len(read), CHANNELS_PER_BAND, len(held), *found.shape[3:])
+        features[:, :, held] = found
+        return features.flatten(1, 2)
 
     def augment(self, features: Tensor, generator: torch.Generator) -> Tensor:
         turn, mirror = torch.randint(self.angles, (2,), generator=generator).tolist()

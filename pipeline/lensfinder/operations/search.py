@@ -55,13 +55,14 @@ def search(
     ] = "all",
     screen: Annotated[bool, Option("--no-screen sends every object to the committee.")] = True,
     block_px: Annotated[
-        int,
+        int | None,
         Option(
-            "A task reads about this many pixels squared; lower it to save memory.",
+            "A task reads about this many pixels squared; lower it to save memory. Default: as "
+            f"before in this run, else {BLOCK_PX}, or less if that would leave cores idle.",
             panel=WHERE,
             ge=128,
         ),
-    ] = BLOCK_PX,
+    ] = None,
     workers: Workers = None,
     device: DeviceOption = "auto",
     scheduler: Scheduler = None,

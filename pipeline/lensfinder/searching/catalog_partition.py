@@ -40,7 +40,7 @@ class CatalogPartition:
         A catalog that stays in memory serves each tile as its headers arrive. A longer one is read
         past all the tiles at once, and so is one whose stamps might not fit on the disk.
         """
-        survey, tiles = self._prepared.survey, [self._prepared.first.tile]
+        survey, tiles = self._prepared.survey, [self._prepared.size.tile]
         if survey.hats:
             plans = list(plans)
             tiles += [layout.tile for plan in plans for layout in plan.layouts]

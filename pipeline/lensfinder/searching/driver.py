@@ -84,7 +84,7 @@ def open_search(
         runner = stack.enter_context(
             open_runner(
                 workers=settings.workers,
-                device=prepared.job.model.device,
+                device=prepared.job.model.device if prepared.job.score else "cpu",
                 scheduler=settings.scheduler,
                 client=client,
                 tiny=prepared.tiny,

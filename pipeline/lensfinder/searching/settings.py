@@ -8,7 +8,6 @@ from pydantic import BeforeValidator, Field
 from lensfinder.io.globbing import as_list
 from lensfinder.options import Device, Keep, Until
 from lensfinder.records import Options
-from lensfinder.searching import BLOCK_PX
 
 
 def path_as_text(value: object) -> object:
@@ -31,7 +30,7 @@ class SearchSettings(Options):
     until: Until = "candidates"
     keep: Keep = "all"
     screen: bool = True
-    block_px: int = BLOCK_PX
+    block_px: int | None = None
     workers: int | None = None
     device: Device = "auto"
     scheduler: str | None = None

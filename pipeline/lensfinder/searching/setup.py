@@ -9,11 +9,12 @@ from typing import Any
 from lensfinder.bundles.bundle import SHIPPED, Bundle, canonical, load_bundle
 from lensfinder.bundles.scorer import Scorer
 from lensfinder.errors import InputError, redact, redact_values
-from lensfinder.execution.local_cluster import may_have_gpus
-from lensfinder.io.files import Folder, fingerprint, resolve, safe_name
-from lensfinder.searching.costs import search_cost, time_here
+from lensfinder.execution.local_cluster import local_cores
+from lensfinder.io.files import Folder, fingerprint, safe_name
+from lensfinder.searching import BLOCK_PX
 from lensfinder.searching.planning import Planner, bands_for, describe_choice, first_usable
 from lensfinder.searching.settings import SearchSettings
+from lensfinder.searching.sizing import SearchSize
 from lensfinder.searching.tasks import SearchJob
 from lensfinder.selection.nulls import DEFAULT_RATES, check_inputs
 from lensfinder.storage.records import RUN_RECORD, ModelRecord, RunRecord
@@ -21,33 +22,17 @@ from lensfinder.storage.remembered import RankSettings, recall
 from lensfinder.storage.run_folder import RunFolder
 from lensfinder.storage.stamp_store import COMPACT_SHARE
 from lensfinder.surveys.areas.cuts import AreaCuts
-from lensfinder.surveys.images.band_choice import BandChoice
 from lensfinder.surveys.images.file_names import FITS_SUFFIX
 from lensfinder.surveys.images.tiles import FileGroup, Tile
 from lensfinder.surveys.survey import Survey, load_survey
 
-# Below these, starting workers takes longer than the work.
-TINY_PIXELS = 20e6
-TINY_CATALOG_BYTES, TINY_CATALOG_ROWS = 200e3, 5000
+# A small search of more tiles than this gains from workers all the same.
 TINY_GROUPS = 50
-_SHORTEST_ROW_BYTES = 20
 # At looser rates than the screen is cut for, it would stop objects that should pass.
 LOOSEST_SCREENED_RATE = max(DEFAULT_RATES)
 LIBRARIES = ("lensfinder", "torch", "numpy", "astropy", "sep", "zarr")
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class _FirstTile:
-    group: FileGroup
-    tile: Tile
-    choice: BandChoice
-
-    def times_in(self, survey: Survey) -> float:
-        """How many such tiles the survey comes to. A nearly empty one may compress to nothing."""
-        by_size = sum(group.size_bytes for group in survey.groups) / max(self.group.size_bytes, 1)
-        return min(by_size, len(survey.groups))
 
 
 @dataclass(frozen=True)
@@ -57,7 +42,7 @@ class SearchSetup:
     job: SearchJob
     record: RunRecord
     ranking: RankSettings
-    first: _FirstTile
+    size: SearchSize
     tiny: bool
     area_files: dict[str, bytes]
     """What the run must hold for `--mask` and `--within`."""
@@ -65,13 +50,13 @@ class SearchSetup:
     def disk_bytes(self, objects: int | None = None) -> float:
         """What the stamps will take, for this many objects or for those likely to be detected."""
         share = {"all": 1.0, "compact": COMPACT_SHARE}.get(self.job.keep, self.job.keep_fraction)
-        tile = search_cost(self.first.tile, self.first.choice, objects=objects)
+        tile = self.size.of_tile(objects)
         if objects is not None:
             return share * tile.disk_bytes
         # Cuts remove most detections, by an amount that no header tells.
         options = self.survey.options
         share *= 0.1 if options.cuts_on_mag or options.cuts_on_size else 1.0
-        return share * tile.disk_bytes * self.first.times_in(self.survey)
+        return share * tile.disk_bytes * self.size.tiles
 
 
 def set_up(settings: SearchSettings, asked: RankSettings, *, local: bool = False) -> SearchSetup:
@@ -87,11 +72,14 @@ def set_up(settings: SearchSettings, asked: RankSettings, *, local: bool = False
     group, tile, origin, bundle = _first_and_model(survey, settings.model, earlier)
     if earlier and not settings.model:
         settings = settings.model_copy(update={"model": earlier.record.settings.get("model")})
-    first = _FirstTile(group, tile, bands_for(tile, bundle.manifest))
-    tiny = _is_tiny(survey, first)
-    if local and settings.device == "auto" and may_have_gpus("auto"):
-        gains = settings.until != "stamps" and _gains_from_gpus(survey, first)
-        settings = settings.model_copy(update={"device": "auto" if gains else "cpu"})
+    size = SearchSize(survey, group, tile, bands_for(tile, bundle.manifest))
+    tiny = size.is_tiny()
+    block_px = settings.block_px or (earlier and earlier.record.settings.get("block_px"))
+    if not block_px and local and not (earlier or tiny):
+        block_px = size.block_px(settings.workers or local_cores())
+    block_px = block_px or BLOCK_PX
+    device = size.device() if local and settings.device == "auto" else settings.device
+    settings = settings.model_copy(update={"block_px": block_px, "device": device})
     loosest = max(ranking.fpr or DEFAULT_RATES)
     # A looser rate that `rank` was given does not make a resumed search score everything again.
     as_before = earlier is not None and earlier.record.screened and not asked.fpr
@@ -99,9 +87,7 @@ def set_up(settings: SearchSettings, asked: RankSettings, *, local: bool = False
     model = Scorer.of(bundle.folder.url, device=settings.device, exact=tiny, screen=screen)
     screening = filter(None, [model.screen_fingerprint])
     areas, area_files = AreaCuts.read(survey.masks, survey.regions)
-    planner = Planner(
-        survey.options, bundle.manifest, settings.block_px, survey.catalog_fingerprint, areas
-    )
+    planner = Planner(survey.options, bundle.manifest, block_px, survey.catalog_fingerprint, areas)
     job = SearchJob(
         run=folder,
         model=model,
@@ -122,8 +108,8 @@ def set_up(settings: SearchSettings, asked: RankSettings, *, local: bool = False
             fingerprint=model.fingerprint,
             manifest=bundle.manifest,
         ),
-        bands=tuple(first.choice.used),
-        notes=describe_choice(bundle.manifest, first.choice) + _ignored(survey),
+        bands=tuple(size.choice.used),
+        notes=describe_choice(bundle.manifest, size.choice) + _ignored(survey),
         groups={safe_name(group.name): planner.fingerprint(group) for group in survey.groups},
         scoring=job.scoring,
         screened=bool(model.screen_fingerprint),
@@ -132,7 +118,7 @@ def set_up(settings: SearchSettings, asked: RankSettings, *, local: bool = False
     if earlier and earlier.record.model.fingerprint != model.fingerprint:
         log.warning("Other weights scored %s before, so all its objects are scored again.", folder)
     inline = tiny and len(survey.groups) <= TINY_GROUPS
-    return SearchSetup(survey, planner, job, record, ranking, first, inline, area_files)
+    return SearchSetup(survey, planner, job, record, ranking, size, inline, area_files)
 
 
 def _first_and_model(
@@ -164,30 +150,6 @@ def _ignored(survey: Survey) -> tuple[str, ...]:
         f"FITS files left out: {len(files):,}, such as {redact(files[0].url)} ({files[0].reason}). "
         "`lensfinder inspect` lists them.",
     )
-
-
-def _is_tiny(survey: Survey, first: _FirstTile) -> bool:
-    pixels = search_cost(first.tile, first.choice).pixels * first.times_in(survey)
-    if max(pixels, sum(group.size_bytes for group in survey.groups) / 8) > TINY_PIXELS:
-        return False
-    if survey.hats:
-        return all(0 < catalog.rows <= TINY_CATALOG_ROWS for catalog in survey.hats.values())
-    return _catalog_bytes(survey) <= TINY_CATALOG_BYTES
-
-
-def _catalog_bytes(survey: Survey) -> int:
-    return sum(fs.size(path) or 0 for fs, path in map(resolve, survey.catalogs))
-
-
-def _gains_from_gpus(survey: Survey, first: _FirstTile) -> bool:
-    """Whether the cores would be scoring for longer than GPUs take to start."""
-    objects = round(search_cost(first.tile, first.choice).objects * first.times_in(survey))
-    if survey.hats:
-        objects = sum(catalog.rows for catalog in survey.hats.values()) or objects
-    elif survey.catalogs:
-        objects = _catalog_bytes(survey) // _SHORTEST_ROW_BYTES
-    cost = search_cost(first.tile, first.choice, objects=objects)
-    return time_here(cost.core_seconds, cost.device_seconds)["gpu_seconds"] is not None
 
 
 def _recorded(settings: SearchSettings, ranking: RankSettings, survey: Survey) -> dict[str, Any]:

@@ -120,7 +120,7 @@ def test_the_shipped_screen_and_int8_committee_on_workers_agree_with_float32(
     lensfinder.simulate(tmp_path / "sky", **sky)
     monkeypatch.setattr("lensfinder.searching.driver.write_report", lambda *_, **__: None)
     exact, _ = search("small", top=1)
-    monkeypatch.setattr("lensfinder.searching.setup.TINY_PIXELS", 0)
+    monkeypatch.setattr("lensfinder.searching.sizing.TINY_PIXELS", 0)
     scores, stopped = search("large", top=1, client=client)
     assert 0.2 < stopped.mean() < 0.99
     best = np.argsort(-exact)[:5]

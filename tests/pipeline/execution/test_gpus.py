@@ -17,7 +17,7 @@ from lensfinder.bundles.scorer import Scorer
 from lensfinder.errors import InputError
 from lensfinder.execution import gpus
 from lensfinder.execution.clusters import open_runner
-from lensfinder.searching import costs, driver, setup
+from lensfinder.searching import costs, driver, sizing
 from lensfinder_core.committee import Committee
 from lensfinder_core.preprocessing.square import foveated
 from tests import disturbances
@@ -106,7 +106,7 @@ def test_sixteen_cores_are_divided_among_the_gpus(
 def test_auto_leaves_the_gpu_alone_if_the_cores_would_finish_first(
     survey, tmp_path, monkeypatch, start_s, device
 ):
-    for module in (setup, costs):
+    for module in (sizing, costs):
         monkeypatch.setattr(module, "may_have_gpus", lambda _: True)
     monkeypatch.setattr(costs, "GPU_START_SECONDS", start_s)
     monkeypatch.setattr(driver, "write_report", lambda *_, **__: None)

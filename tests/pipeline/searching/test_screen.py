@@ -6,7 +6,7 @@ import torch
 import lensfinder
 from lensfinder.bundles.bundle import Network, ScreenRecord, load_bundle, save_bundle
 from lensfinder.flags import Flag
-from lensfinder.searching import driver, setup
+from lensfinder.searching import driver, setup, sizing
 from lensfinder.storage.rankings import stored_ranking
 from lensfinder_core import nets, screening
 from lensfinder_core.preprocessing.screen_input import screen_input
@@ -36,7 +36,7 @@ def search(tmp_path, monkeypatch):
     manifest = model.manifest.model_copy(update=update)
     save_bundle(tmp_path / "model", manifest, screen=[network], base=model)
     opened = driver.open_runner
-    monkeypatch.setattr(setup, "TINY_PIXELS", 0)
+    monkeypatch.setattr(sizing, "TINY_PIXELS", 0)
     monkeypatch.setattr(setup, "LOOSEST_SCREENED_RATE", 0.2)
     monkeypatch.setattr(driver, "open_runner", lambda **how: opened(**how | {"tiny": True}))
     monkeypatch.setattr(screening, "AUDIT_ONE_IN", 3)

@@ -71,7 +71,7 @@ def test_a_compact_search_scores_alike_and_is_cut_again_only_for_exact_stamps(
     survey.assert_matches(run)
     stamps = written_at(run, "units/*/stamps.zarr/pixels/*")
     compact_bytes = sum(path.stat().st_size for path in stamps)
-    survey.search(run, keep="candidates", until="scores")
+    survey.search(run, keep="candidates")
     assert written_at(run, "units/*/stamps.zarr/pixels/*") == stamps
-    survey.search(run, keep="all", until="scores")
+    survey.search(run, keep="all")
     assert sum(path.stat().st_size for path in stamps) > 3 * compact_bytes
