@@ -14,14 +14,16 @@ from lensfinder_core.cutting import Pixels
 from lensfinder_core.devices import chosen, taking_turns, while_memory_lasts
 from lensfinder_core.inference.folding import Optimised, fastest_dtype
 from lensfinder_core.inference.int8 import supports_int8
+from lensfinder_core.nets.polar import Polar
 from lensfinder_core.schemes import Scheme, shown_channels
 
 type Present = tuple[bool, ...]
 
 # For a CPU, whose cache must hold them, and for a GPU, which small ones leave idle.
-SCORING_BATCHES = 32, 1024
-# A CPU convolves smaller batches in another way, which rounds differently. A GPU is no quicker.
-_SMALLEST_BATCHES = 16, 256
+SCORING_BATCHES = 64, 1024
+# A CPU does smaller batches of 1 x 1 convolutions in another way, which rounds differently. Polar
+# networks have none. A GPU is no quicker with fewer.
+_SMALLEST_BATCHES, _SMALLEST_POLAR_BATCHES = (16, 256), (4, 256)
 # The inputs of this many batches are kept, so that their best stamps are scored again together.
 _BATCHES_HELD = 8
 
@@ -52,7 +54,9 @@ class Scores:
         return np.sqrt(self._mean(np.square(self.members - self.score[:, None])))
 
     def _mean(self, values: NDArray[np.float32]) -> NDArray[np.float32]:
-        return np.asarray(np.average(values, axis=1, weights=self.weights), np.float32)
+        # Without weights, `np.average` refuses an array of no objects.
+        mean = np.average(values, 1, self.weights) if self.weights else values.mean(1)
+        return np.asarray(mean, np.float32)
 
 
 class Committee:
@@ -78,7 +82,9 @@ class Committee:
         self.device = torch.device(device)
         self.exact_above = exact_above
         on_gpu = self.device.type != "cpu"
-        self.batch_size, self._smallest = batches[on_gpu], _SMALLEST_BATCHES[on_gpu]
+        polar = all(isinstance(member, Polar) for member in members)
+        self._smallest = (_SMALLEST_POLAR_BATCHES if polar else _SMALLEST_BATCHES)[on_gpu]
+        self.batch_size = batches[on_gpu]
         self._members = members
         self._int8 = not on_gpu and supports_int8()
         self._has_cheaper = self._int8 or fastest_dtype(self.device) != torch.float32

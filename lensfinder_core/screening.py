@@ -25,7 +25,7 @@ _GAP = 0.01
 # The margins of stamps that are too faint begin here, about where the network's end.
 _FAINT_MARGIN = -10.0
 # For a CPU and for a GPU: the network's batch, and how many images wait to fill the next ones.
-_BATCHES, _WAITING = (64, 4096), (512, 4096)
+_BATCHES, _WAITING = (256, 4096), (512, 4096)
 
 
 class Screened(NamedTuple):

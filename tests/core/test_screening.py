@@ -45,6 +45,15 @@ def test_stopped_stamps_score_below_all_that_pass_in_the_screens_order(screen, p
     assert (np.diff(scores.score[stopped][order]) >= 0).all()
 
 
+def test_a_screen_may_stop_every_stamp(screen, pixels):
+    committee = Committee([nets.build("polar", channels=4)], polar)
+    worst = pixels[[screen.margins(pixels[:20]).argmin()]]
+    scores, stopped, audit = screen.sift([worst], committee.score)
+    assert stopped.all()
+    assert np.isnan(audit).all()
+    assert scores.score < screening.FLOOR
+
+
 def test_a_few_stopped_stamps_are_audited_however_they_are_batched(screen, pixels, monkeypatch):
     monkeypatch.setattr(screening, "AUDIT_ONE_IN", 7)
     _, stopped, audit = screen.sift([pixels], corners)

@@ -14,10 +14,8 @@ def test_one_image_is_divided_among_the_workers_and_resumes_with_any_number(
         return written_at(tmp_path / "run", "units/*/objects.parquet")
 
     write_tiles(tmp_path / "tiles", columns=[(0, 900)])
-    options, opened = (
-        {"model": untrained_model(tmp_path / "m"), "until": "stamps"},
-        driver.open_runner,
-    )
+    options = {"model": untrained_model(tmp_path / "model"), "until": "stamps"}
+    opened = driver.open_runner
     monkeypatch.setattr(sizing, "TINY_PIXELS", 0)
     monkeypatch.setattr(sizing, "SMALLEST_BLOCK_PX", 128)
     monkeypatch.setattr(driver, "open_runner", lambda **_: opened(tiny=True))
