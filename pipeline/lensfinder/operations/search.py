@@ -51,7 +51,7 @@ def search(
     until: Annotated[Until, Option("The last thing to make.")] = "candidates",
     keep: Annotated[
         Keep,
-        Option("Which stamps to store, at 41 kB for each band. compact is all, rounded to 11 kB."),
+        Option("Which stamps to store, at 41 kB for each band. compact is all, rounded to 12 kB."),
     ] = "all",
     screen: Annotated[bool, Option("--no-screen sends every object to the committee.")] = True,
     block_px: Annotated[
