@@ -94,7 +94,7 @@ class RingNet(Regressor):
             angles=self.angles,
             reach_px=self.reach_px,
         ).unflatten(1, (CHANNELS_PER_BAND, -1))
-        features = found.new_zeros(len(read), CHANNELS_PER_BAND, len(held), *found.shape[3:])
+        features: Tensor = found.new_zeros(*found.shape[:2], len(held), *found.shape[3:])
         features[:, :, held] = found
         return features.flatten(1, 2)
 
