@@ -51,18 +51,18 @@ def survey_of(scratch, instrument, objects):
 
 
 @kept
-def real_field(folder, copies):
-    """The real KiDS field in r at several places on the sky, and all that is detected in it."""
-    file = Path(os.environ["LENSFINDER_REAL_DATA"], "kids/field/field_r.fits.fz")
-    pixels, header = fits.getdata(file, header=True)
-    timed(command_line("search", file, out=folder / "run"))
+def real_field(folder, copies, bands):
+    """The real KiDS field at several places on the sky, and all that is detected in it."""
+    field = Path(os.environ["LENSFINDER_REAL_DATA"], "kids/field")
+    timed(command_line("search", field / "field_r.fits.fz", out=folder / "run"))
     found = pa.concat_tables(lensfinder.Run.open(folder / "run").scored(["x", "y"]))
     (folder / "tiles").mkdir()
-    places = []
-    for number in range(copies):
-        header["CRVAL1"] += 0.5
-        fits.writeto(folder / f"tiles/field{number}_r.fits", pixels, header)
-        places.append(WCS(header).pixel_to_world_values(found["x"], found["y"]))
+    for band in bands:
+        (pixels, header), places = fits.getdata(field / f"field_{band}.fits.fz", header=True), []
+        for number in range(copies):
+            header["CRVAL1"] += 0.5
+            fits.writeto(folder / f"tiles/field{number}_{band}.fits", pixels, header)
+            places.append(WCS(header).pixel_to_world_values(found["x"], found["y"]))
     ra, dec = np.hstack(places)
     truth = pa.table({"ra": ra, "dec": dec, "is_lens": np.zeros(len(ra), bool)})
     csv.write_csv(truth, folder / "truth.csv")

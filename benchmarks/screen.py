@@ -26,7 +26,14 @@ from lensfinder_core.sim.populations import Population
 from lensfinder_core.sim.stamps import Simulator
 
 SEED = 2999
-REAL_LENSES = {"space": "hst", "ground": "kids/candidates"}
+REAL_LENSES = {
+    "space": {"hst/*.fits": {}},
+    "ground": {
+        "kids/candidates/*.fits": {},
+        "spacewarps/stamps.npy": {"bands": "g,r,i", "pixel_scale": 0.2},
+        "ps1_quasars/stamps.npy": {"bands": "g,r,i,z,y", "pixel_scale": 0.25},
+    },
+}
 
 
 def both_ways(name, batches, bands=None):
@@ -44,10 +51,10 @@ def simulated(name, lens_fraction, count):
     return both_ways(name, batches, simulator.instrument.bands)
 
 
-def real_lenses(name, data):
+def real_lenses(name, files, reading):
     manifest = Scorer.of(name).bundle.manifest
     batches = read_cutouts(
-        find_cutouts(sorted((data / REAL_LENSES[name]).glob("*.fits"))),
+        find_cutouts(files, **reading),
         model_bands=manifest.bands,
         pixel_scale_arcsec=manifest.pixel_scale_arcsec,
         pixel_scale_range_arcsec=manifest.pixel_scale_range_arcsec,
@@ -100,8 +107,9 @@ def main():
             agreement("real KiDS field", field, len(field[0]) // 100)
             level = np.quantile(field[0], 0.99)
             thresholds[f"the field's 0.01 (score {level:.1f})"] = level
-        if data:
-            losses("real lenses", real_lenses(name, Path(data)), thresholds)
+        for pattern, reading in REAL_LENSES[name].items() if data else ():
+            found = real_lenses(name, sorted(Path(data).glob(pattern)), reading)
+            losses(f"real lenses in {pattern}", found, thresholds)
 
 
 if __name__ == "__main__":

@@ -24,7 +24,8 @@ class Measured(NamedTuple):
 
     pixels: Tensor  # (N, band, 101, 101)
     noise: Pixels  # (N, band)
-    signal_to_noise: Pixels  # (N, 2), as `quality.signal_to_noise` gives it
+    signal_to_noise: Pixels
+    brightness: Pixels  # as `quality.signal_to_noise` gives it
     valid_fraction: Pixels
     masked: NDArray[np.bool_]
 
@@ -56,7 +57,6 @@ class DeviceBlock:
             cutter.cut(rows, sent_rows, pixels[:, band])
         facts = [missing_pixels(pixels, self._inner[sent_rows]), signal_to_noise(pixels)]
         table = torch.cat([*facts, measure_noise(pixels)], 1).cpu().numpy()
-        valid_fraction = 1 - table[:, 0].astype(float) / pixels.shape[1:].numel()
-        return Measured(
-            pixels, table[:, 4:], table[:, 2:4], valid_fraction.astype(np.float32), table[:, 1] > 0
-        )
+        missing, masked, ratio, brightness = table[:, :4].T
+        valid_fraction = (1 - missing.astype(float) / pixels.shape[1:].numel()).astype(np.float32)
+        return Measured(pixels, table[:, 4:], ratio, brightness, valid_fraction, masked > 0)

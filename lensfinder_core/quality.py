@@ -8,14 +8,15 @@ from lensfinder_core.preprocessing.background import quantile
 
 # Sums over cells of this side have nearly independent noise, even in a resampled image.
 _CELL_PX, _CELLS = 4, 25
-# The sides of two squares about the centre, in cells: for a galaxy, and for the arcs around it.
-_APERTURES = (3, 9)
+# The sides of squares about the centre, in cells: for a galaxy, and for any arcs around it.
+_APERTURES = (3, 7, 13)
 
 
 def signal_to_noise(stamps: Tensor) -> Tensor:
-    """(N, 2) for the central 12 and 36 pixels squared of (N, band, 101, 101) stamps.
+    """(N, 2) for (N, band, 101, 101) stamps: in the central 12 x 12 pixels, and the `brightness`.
 
-    All bands count, and no flux unit or resampling changes it.
+    All bands count, and no flux unit or resampling changes it. The brightness is the highest ratio
+    in any aperture. It is infinite if most of a stamp is blank, where a lens may pass for noise.
     """
     rows = stamps[:, :, : _CELL_PX * _CELLS].unflatten(2, (_CELLS, _CELL_PX))
     rows = (rows[:, :, :, 0] + rows[:, :, :, 1]).add_(rows[:, :, :, 2]).add_(rows[:, :, :, 3])
@@ -28,7 +29,10 @@ def signal_to_noise(stamps: Tensor) -> Tensor:
     for side in _APERTURES:
         middle = slice((_CELLS - side) // 2, (_CELLS + side) // 2)
         ratios.append((cells[:, :, middle, middle] - sky).nansum((2, 3)) / (side * noise))
-    return torch.stack(ratios, 2).nan_to_num_(0.0, 0.0, 0.0).clamp_(min=0).square_().sum(1).sqrt_()
+    each = torch.stack(ratios, 2).nan_to_num_(0.0, 0.0, 0.0).clamp_(min=0).square_().sum(1).sqrt_()
+    seen = (cells * 0).add_(1).nansum((2, 3))
+    small = ((seen > 0) & (seen < _CELLS**2 / 2)).any(1)
+    return torch.stack([each[:, 0], each.amax(1).masked_fill_(small, torch.inf)], 1)
 
 
 def missing_pixels(stamps: Tensor, inner: Tensor) -> Tensor:

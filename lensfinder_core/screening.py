@@ -37,7 +37,7 @@ class Screened(NamedTuple):
 
 
 class Screen:
-    """Stops stamps with a signal-to-noise ratio below `faintest`, or else a logit below `cut`."""
+    """Stops stamps with a brightness below `faintest`, or else a logit below `cut`."""
 
     def __init__(
         self, network: nn.Module, cut: float, faintest: float = 0.0, *, device: str = "cpu"
@@ -83,7 +83,7 @@ class Screen:
 
     def _on_device(self, batch: Pixels | Measured) -> tuple[Tensor, Pixels]:
         if isinstance(batch, Measured):
-            return batch.pixels, batch.signal_to_noise.max(axis=1)
+            return batch.pixels, batch.brightness
         pixels = torch.from_numpy(batch).to(self._scorer.device)
         return pixels, brightness_of(pixels)
 
@@ -95,7 +95,7 @@ class Screen:
 
 def brightness_of(pixels: Tensor) -> Pixels:
     """The signal-to-noise ratio of the galaxy or, if that is higher, of it with any arcs."""
-    return signal_to_noise(pixels).amax(1).cpu().numpy()
+    return signal_to_noise(pixels)[:, 1].cpu().numpy()
 
 
 def _is_asked(margins: NDArray[np.float32]) -> NDArray[np.bool_]:

@@ -17,7 +17,7 @@ from lensfinder.execution.local_cluster import ONE_THREAD, may_have_gpus
 from lensfinder.storage.rankings import stored_ranking
 from lensfinder_core.thresholds import null_size_needed, points_at_rates
 
-BANDS = {"space": "vis", "ground": "u,g,r,i", "real": "r"}
+BANDS = {"space": "vis", "ground": "u,g,r,i", "real": "r", "real-ugri": "u,g,r,i"}
 REAL_COPIES = 32
 RATE = 1e-3
 GPU_OBJECTS_PER_CORE = {"candidates": 125_000, "all": 15_000}
@@ -29,8 +29,8 @@ def one_band_sky():
 
 def listed(options, instrument):
     """The catalog of a mock, and a function that times our search of it."""
-    if instrument == "real":
-        mock = mocks.real_field(options.scratch, REAL_COPIES)
+    if instrument.startswith("real"):
+        mock = mocks.real_field(options.scratch, REAL_COPIES, BANDS[instrument].replace(",", ""))
     else:
         mock = mocks.survey_of(options.scratch, instrument, options.distinct)
     rows = mocks.catalog(mock, options.objects)
@@ -80,7 +80,7 @@ def against_plain(options, instrument, target):
     ratio(*costs, target, len(rows))
     screen = stored_ranking(lensfinder.Run.open(options.scratch / "run")).screen
     print(f"  the screen stopped {screen.stopped / len(rows) if screen else 0:.0%}")
-    if instrument != "real":
+    if not instrument.startswith("real"):
         compare_recall(options, rows.filter(rows["first"]), instrument, batch)
     emptied(options.scratch / "run")
 
@@ -116,17 +116,17 @@ def one_band(options):
 
 def real_sky(options):
     if os.environ.get("LENSFINDER_REAL_DATA"):
-        against_plain(options, "real", "50, then 100")
+        against_plain(options, "real", "70 for 100,000 objects, 100 for a million")
     else:
         print("  skipped: LENSFINDER_REAL_DATA does not name the folder of real images")
 
 
 def four_bands(options):
-    against_plain(options, "ground", "30")
+    against_plain(options, "real-ugri" if one_band_sky() == "real" else "ground", "40")
 
 
 def workers(options):
-    rows, ours = listed(options, "space")
+    rows, ours = listed(options, one_band_sky())
     contenders = {"two workers": lambda: ours(workers=2), "one worker": lambda: ours(workers=1)}
     ratio(*in_turns(contenders, options.repeats), "1.8", len(rows))
     emptied(options.scratch / "run")

@@ -44,7 +44,7 @@ class Optimised(nn.Module):
     ) -> None:
         super().__init__()
         expand: Any = getattr(network, "expanded", None)
-        plain: Any = (expand() if expand else copy.deepcopy(network)).eval()
+        plain: Any = (expand() if expand else copy.deepcopy(network)).eval().cpu()
         self.dtype, self.channels, self.prior = dtype, len(shown or ()), None
         places = None if shown is None else torch.tensor(shown).nonzero()[:, 0]
         if isinstance(network, Polar):

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from torch import nn
 
 from lensfinder_core.cutting import Floats
+from lensfinder_core.devices import taking_turns
 from lensfinder_core.nets.regressor import Regressor
 from lensfinder_core.radii.calibration import Calibration, summarise
 from lensfinder_core.radii.prediction import (
@@ -60,7 +61,8 @@ class RadiusEstimator:
         for start in range(0, count, RADIUS_BATCH):
             rows = slice(start, start + RADIUS_BATCH)
             # cuDNN's default of TF32 would make a GPU disagree with a CPU.
-            with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+            exact = torch.backends.cudnn.flags(enabled=True, allow_tf32=False)
+            with taking_turns(self.device), exact:
                 values[:, rows], flags[:, rows] = self._batch(pixels[rows])
         (radius, error), doubted = values, np.less(lens_chance, _LEAST_LENS_CHANCE)
         error = np.where(doubted, np.maximum(error, _GUESS * radius), error)

@@ -13,7 +13,7 @@ from torch import nn
 from lensfinder_core import nets
 from lensfinder_core.committee import Committee
 from lensfinder_core.preprocessing.screen_input import CHANNELS, screen_input
-from lensfinder_core.screening import Screen
+from lensfinder_core.screening import Screen, brightness_of
 from lensfinder_core.training.pool import Batch, DataSource
 from lensfinder_core.training.recipes import Recipe
 from lensfinder_core.training.samplers import sampler_for
@@ -42,6 +42,7 @@ class Distilled:
 
     network: nn.Module
     cut: float
+    faintest: float
     guards_above: float
 
 
@@ -77,20 +78,27 @@ def distil(
     in_half_precision(trainer.finish())
     fresh = source(rounds, calibration)
     lenses = (pixels.cpu().numpy()[truth["is_lens"]] for pixels, truth in fresh)
-    cut = highest_safe_cut(network, committee, lenses, guarded)
-    return Distilled(network, cut, guarded) if math.isfinite(cut) else None
+    cut, faintest = safe_cuts(network, committee, lenses, guarded)
+    return Distilled(network, cut, faintest, guarded) if math.isfinite(cut) else None
 
 
 def guarded_score(null: NDArray[np.float32]) -> float:
     return float(np.quantile(null, 1 - GUARDED_RATE))
 
 
-def highest_safe_cut(
+def safe_cuts(
     network: nn.Module, committee: Committee, lenses: Iterable[NDArray[np.float32]], guarded: float
-) -> float:
-    """The cut that stops `MOST_LOST` of the lenses scored `guarded` or more; -inf if too few."""
-    screen = Screen(network, 0.0, device=str(committee.device))
-    logits = np.concatenate(
-        [screen.margins(x[committee.score(x).score >= guarded]) for x in lenses]
-    )
-    return float(np.quantile(logits, MOST_LOST)) if len(logits) >= FEWEST_LENSES else -math.inf
+) -> tuple[float, float]:
+    """A screen's `cut` and `faintest`, for the lenses that score `guarded` or more.
+
+    The first stops `MOST_LOST` of them, and the second none. With too few lenses the cut is -inf.
+    """
+    screen, logits, faintest = Screen(network, 0.0, device=str(committee.device)), [], math.inf
+    for pixels in lenses:
+        if len(found := pixels[committee.score(pixels).score >= guarded]):
+            logits += screen.margins(found).tolist()
+            faintest = min(faintest, float(brightness_of(torch.from_numpy(found)).min()))
+    if len(logits) < FEWEST_LENSES:
+        return -math.inf, 0.0
+    faintest = math.floor(10 * faintest) / 10 if math.isfinite(faintest) else 0.0
+    return float(np.quantile(logits, MOST_LOST)), faintest

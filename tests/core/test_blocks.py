@@ -113,7 +113,7 @@ def test_what_a_stamp_shows_does_not_depend_on_its_batch(matrix):
 def test_faint_stamps_are_stopped_unseen_but_still_audited(monkeypatch):
     monkeypatch.setattr("lensfinder_core.screening.AUDIT_ONE_IN", 5)
     measured = DeviceBlock(*sky(300, [COPIED])).measured(np.arange(300))
-    brightness, pixels = measured.signal_to_noise.max(axis=1), measured.pixels.numpy()
+    brightness, pixels = measured.brightness, measured.pixels.numpy()
     for batches in ([measured], np.array_split(pixels, 7)):
         scores, stopped, audit = models(1, "cpu")[0].sift(
             batches, lambda stamps: Scores(stamps[:, 0, 50, 50:51].nan_to_num().numpy())
@@ -123,6 +123,16 @@ def test_faint_stamps_are_stopped_unseen_but_still_audited(monkeypatch):
         audited = np.isfinite(audit)
         assert audited.sum() == pytest.approx(stopped.sum() / 5, rel=0.4)
         np.testing.assert_array_equal(audit[audited], np.nan_to_num(pixels[audited, 0, 50, 50]))
+
+
+def test_a_ring_that_fills_a_small_field_is_not_taken_for_faint():
+    radius = np.hypot(*np.mgrid[-50:51, -50:51])
+    ring = 50 * np.exp(-((radius - 13) ** 2) / 30) + np.random.default_rng(0).normal(
+        size=(101, 101)
+    )
+    stamps = np.where(radius < 22, ring, np.nan).astype(np.float32)[None, None]
+    screen, committee = models(1, "cpu")
+    assert not screen.sift([stamps], committee.score).stopped.any()
 
 
 def test_work_that_fills_the_gpu_is_halved_until_it_fits():

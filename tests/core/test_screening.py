@@ -101,3 +101,5 @@ def test_a_distilled_screen_stops_blanks_and_passes_what_its_committee_finds(pix
     passes = screening.Screen(made.network, made.cut).margins(pixels[:200]) >= 0
     assert passes[1::2].mean() > 0.95
     assert passes[::2].mean() < 0.1
+    bright = screening.brightness_of(torch.from_numpy(pixels[:200])) >= made.faintest
+    assert bright[1::2].mean() > 0.95 > bright[::2].mean()

@@ -19,7 +19,7 @@ from lensfinder.training.regressors import adapt_regressors
 from lensfinder_core.committee import Committee
 from lensfinder_core.schemes import SCHEMES
 from lensfinder_core.sim.populations import Population
-from lensfinder_core.training.distillation import guarded_score, highest_safe_cut
+from lensfinder_core.training.distillation import guarded_score, safe_cuts
 from lensfinder_core.training.recipes import Recipe
 from lensfinder_core.training.samplers import HardExamples
 from lensfinder_core.training.trainer import Trainer, in_half_precision
@@ -81,7 +81,7 @@ def refit_screen(
     sample: Sample,
     settings: AdaptSettings,
 ) -> Draft:
-    """Lower the screen's cut, if it stops painted lenses that the new committee finds."""
+    """Lower the screen's cuts, if they stop painted lenses that the new committee finds."""
     record, bands = base.manifest.screen, draft.manifest.bands
     if record is None:
         return draft
@@ -90,8 +90,9 @@ def refit_screen(
     lenses = (
         f.arranged(p, f.new, bands) for f, _, p, _ in painted(sample, hosts, settings.seed, 8)
     )
-    cut = min(record.cut, highest_safe_cut(network, committee, lenses, guarded))
-    record = record.model_copy(update={"cut": cut, "guards_above": guarded})
+    safe = safe_cuts(network, committee, lenses, guarded)
+    cut, faintest = map(min, (record.cut, record.faintest), safe, strict=True)
+    record = record.model_copy(update={"cut": cut, "faintest": faintest, "guards_above": guarded})
     # Too few lenses allow no cut at all.
     screen = record if math.isfinite(cut) else None
     return replace(draft, manifest=draft.manifest.model_copy(update={"screen": screen}))

@@ -76,7 +76,7 @@ class BlockStamps:
         bands = pa.array([",".join(compress(self._names, noisy[n])) for n in firsts], pa.string())
         columns = [
             measured.valid_fraction,
-            measured.signal_to_noise[:, 0],
+            measured.signal_to_noise,
             bands.take(which),
             self._located.flags(numbers, measured),
             pa.array([NO_NOISE, None]).take(noisy.any(axis=1).astype(int)),

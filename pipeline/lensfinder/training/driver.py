@@ -170,7 +170,9 @@ def _save(
         screen = distillation.distil(committee, source, recipe, null, device=device)
     if screen:
         spec = Network(architecture=distillation.ARCHITECTURE, options=distillation.OPTIONS)
-        record = ScreenRecord(network=spec, cut=screen.cut, guards_above=screen.guards_above)
+        record = ScreenRecord(
+            network=spec, cut=screen.cut, faintest=screen.faintest, guards_above=screen.guards_above
+        )
         manifest = manifest.model_copy(update={"screen": record})
     networks = [screen.network] if screen else None
     return save_bundle(folder.url, manifest, committee=members, screen=networks, held_out=held_out)

@@ -35,8 +35,8 @@ def survey(tmp_path_factory):
 
 
 @pytest.fixture
-def two_pretended_gpus(monkeypatch):
-    """Only this process is deceived: workers still find no device."""
+def two_pretended_gpus(monkeypatch, survey):
+    """Only this process is deceived, once it has made the survey: workers still find no device."""
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1")
