@@ -10,7 +10,7 @@ _ANSWERS = {"item", "tolist", "nonzero", "__bool__", "__int__", "__float__", "__
 
 
 def _is_there(value):
-    return isinstance(value, torch.Tensor) and hasattr(value.untyped_storage(), "pretended")
+    return not value.is_mkldnn and hasattr(value.untyped_storage(), "pretended")
 
 
 class PretendedGpu(TorchFunctionMode):
