@@ -125,7 +125,7 @@ COMMANDS = {
     "export": _on_run("export", ", all rows", all=True, out=_out("out/all.parquet")),
     "cutouts": _on_run("export", ", with cutouts", cutouts=_out("out/c"), out=_out("out/c.csv")),
     "modelling": _on_run(
-        "export", ", cutouts with PSFs", cutouts=_out("out/c"), cutout_size=10, out=_out("out/c.csv")
+        "export", ", with PSFs", cutouts=_out("out/c"), cutout_size=10, out=_out("out/c.csv")
     ),
     "report": _on_run("report"),
     "completeness": _on_run("completeness", ", {count} lenses", count=lambda _, size: 100 * size),
