@@ -33,6 +33,10 @@ deployments:
       limit: 1
       collision_strategy: CANCEL_NEW
 
+  - name: fit
+    entrypoint: lensfinder_flows.fit_lenses
+    work_pool: *pool
+
   - name: export
     entrypoint: lensfinder_flows.export_catalog
     work_pool: *pool

@@ -13,9 +13,17 @@ os.environ.setdefault("PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS", "180")
 from lensfinder_flows.flows import (
     adapt_model,
     export_catalog,
+    fit_lenses,
     search_survey,
     threshold_report,
     train_model,
 )
 
-__all__ = ["adapt_model", "export_catalog", "search_survey", "threshold_report", "train_model"]
+__all__ = [
+    "adapt_model",
+    "export_catalog",
+    "fit_lenses",
+    "search_survey",
+    "threshold_report",
+    "train_model",
+]

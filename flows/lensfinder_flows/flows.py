@@ -51,6 +51,14 @@ def search_survey(search: partial[Run]) -> Run:
     return run
 
 
+@flow_of(lensfinder.fit)
+def fit_lenses(fit: partial[Table]) -> Table:
+    """Fit mass models to a run's candidates or to cutouts, as `lensfinder fit`."""
+    table = run_stage("fit", fit)
+    artifacts.show_table("mass-models", table, "The fitted objects")
+    return table
+
+
 @flow_of(lensfinder.export)
 def export_catalog(export: partial[Table]) -> Table:
     """Write a run's candidates in the format of the extension of `out`, as `lensfinder export`."""

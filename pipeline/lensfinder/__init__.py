@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from lensfinder.operations.demo import demo
     from lensfinder.operations.evaluate import evaluate
     from lensfinder.operations.export import export
+    from lensfinder.operations.fit import fit
     from lensfinder.operations.grade import grade
     from lensfinder.operations.inspect import inspect
     from lensfinder.operations.models import models
@@ -35,6 +36,7 @@ __all__ = [
     "demo",
     "evaluate",
     "export",
+    "fit",
     "flags",
     "grade",
     "inspect",

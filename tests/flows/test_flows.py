@@ -99,6 +99,13 @@ def test_export_and_report_flows_write_their_files(flows, server, survey, tmp_pa
     assert len(json.loads(server.artifacts(server.latest_run())["exported"])) == 3
 
 
+def test_the_fit_flow_fits_a_run_and_shows_its_rows(flows, server, survey, tmp_path):
+    run = shutil.copytree(survey.reference, tmp_path / "run")
+    flows.fit_lenses(run, top=1)
+    (shown,) = json.loads(server.artifacts(server.latest_run())["mass-models"])
+    assert shown["fit_note"] == Table.read(run / "candidates.csv")["fit_note"][0] != ""
+
+
 def test_training_and_adaptation_flows_make_models_and_show_their_cards(flows, server, tmp_path):
     quick = {"members": 1, "shared_rounds": 0, "member_rounds": 1}
     quick |= {"stamps": 64, "steps": 2, "held_out": 100}

@@ -19,7 +19,7 @@ from lensfinder.faults import storage_faults
 YOUNG_OBJECTS = 200_000
 COMMANDS = {
     "Find lenses": ("demo", "inspect", "search", "score", "status"),
-    "Use a run": ("rank", "export", "report", "completeness", "grade"),
+    "Use a run": ("rank", "fit", "export", "report", "completeness", "grade"),
     "Data and models": ("models", "simulate", "train", "evaluate", "adapt", "reproduce"),
 }
 

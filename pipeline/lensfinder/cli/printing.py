@@ -115,6 +115,25 @@ def rank(
         print(f"{ranking.candidates:,} candidates: {opened.folder}/{CANDIDATES}")
 
 
+def fit(call: Call, inputs: list[str], out: str | None, models: str | None) -> None:
+    from collections import Counter
+
+    from lensfinder.fitting.driver import run_among
+    from lensfinder.storage.rankings import CANDIDATES
+
+    if not (run := run_among(inputs)) and not out:
+        raise InputError(f"{redact(inputs[0])} is not a run. To fit files, add --out TABLE.")
+    table = call()
+    print(f"Fitted {len(table):,} objects, of which {table['fit_ok'].sum():,} are fit_ok.")
+    for note, count in Counter(filter(None, table["fit_note"])).most_common():
+        print(f"  {count:,}: {note}")
+    if run:
+        print(f"Candidates: {run.folder}/{CANDIDATES}\nReport: {run.folder}/report.html")
+    for what, place in ("Table", out), ("Models", models):
+        if place:
+            print(f"{what}: {redact(place)}")
+
+
 def export(
     call: Call,
     out: str | None,

@@ -8,12 +8,15 @@ import pyarrow as pa
 
 from lensfinder.errors import InputError
 from lensfinder.flags import MEANINGS
+from lensfinder.reports.model_files import fit_summary
+from lensfinder.reports.page import data_url
 from lensfinder.reports.views import Unscored, View, read_views, view_of
 from lensfinder.storage.campaigns import Drawn
 from lensfinder.storage.catalogs import iau_names
 from lensfinder.storage.crossmatch import Place
 from lensfinder.storage.grades import Grade
 from lensfinder.storage.kept_columns import kept_facts
+from lensfinder.storage.mass_models import MassModels
 from lensfinder.storage.rankings import Selection
 from lensfinder.storage.run_folder import RunFolder
 
@@ -62,6 +65,7 @@ class Deck:
     def __init__(self, run: RunFolder, selection: Selection, drawn: Drawn | None = None) -> None:
         self.run, self.selection, self.drawn = run, selection, drawn
         self.cards = campaign_cards(drawn) if drawn else cards_of(selection.rows)
+        self._models = MassModels(run)
         self.total = len(self.cards)
         if not self.total:
             raise InputError(
@@ -105,13 +109,20 @@ class Deck:
         if self.drawn:
             return told
         row = {k: v for k, v in card.row.items() if not (isinstance(v, float) and math.isnan(v))}
+        fit, picture = self._mass_model(card)
         return told | {
+            "mass_model": picture and data_url(picture),
             "place": dict(card.place),
             "title": f"Rank {row['rank']}" if "rank" in row else "Below the threshold",
-            "facts": _facts(card, row) | kept_facts(self.run, card.id, row["tile"]),
+            "facts": _facts(card, row | fit) | kept_facts(self.run, card.id, row["tile"]),
             "members": row["members"] or [],
             "theta_e_arcsec": row.get("theta_e_arcsec"),
         }
+
+    def _mass_model(self, card: Card) -> tuple[dict[str, Any], bytes | None]:
+        assert card.rows
+        rows = card.rows.slice(card.index, 1)
+        return self._models.of(rows).to_pylist()[0], self._models.pictures(rows)[0]
 
 
 def _facts(card: Card, row: dict[str, Any]) -> dict[str, str]:
@@ -124,6 +135,7 @@ def _facts(card: Card, row: dict[str, Any]) -> dict[str, str]:
         "score": f"{row['score']:.2f}" + (f" ± {spread:.2f}" if spread else ""),
         "fpr": "fpr" in row and f"{row['fpr']:.2g} ({row['null']})",
         "radius": radius and f"{radius:.2f} ± {row['theta_e_err_arcsec']:.2f} arcsec",
+        "fit": fit_summary(row),
         "known": row["known"],
         "flags": "; ".join(text for flag, text in MEANINGS.items() if row["flags"] & flag),
     }

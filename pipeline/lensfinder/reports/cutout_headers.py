@@ -43,7 +43,7 @@ def object_header(row: dict[str, Any]) -> fits.Header:
     header = fits.Header()
     own = {f"HIERARCH CAT {name[:40]}": name for name in row if name not in CATALOG_COLUMNS}
     for key, column in (_CARDS | own).items():
-        _set(header, key, row[column])
+        _set(header, key, row.get(column))
     return header
 
 

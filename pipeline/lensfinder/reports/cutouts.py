@@ -19,10 +19,12 @@ from lensfinder.reports.cutout_headers import (
     wcs_header,
 )
 from lensfinder.reports.cutout_layouts import LAYOUTS, Layout, Row, fits_bytes, plain_name
+from lensfinder.reports.model_files import model_names, write_model
 from lensfinder.reports.pictures import to_png
 from lensfinder.reports.views import view_of
 from lensfinder.storage.catalogs import printable
 from lensfinder.storage.fetching import fetch_stamps
+from lensfinder.storage.mass_models import MassModels
 from lensfinder.storage.modelling_cutouts import ModellingCutouts, stamp_bands, tile_of
 from lensfinder.storage.run_folder import RunFolder
 from lensfinder.surveys.images.band_cutouts import BandCutout
@@ -64,6 +66,7 @@ class CutoutWriter:
             i for t in self._tiles.values() for i in t.layout.get("tile", {}).get("images", ())
         )
         self._bands = sorted({image["band"] for image in images} or self._manifest.bands)
+        self._models = MassModels(run)
         self._counts: Counter[str] = Counter()
         self._noted: dict[str, dict[str, None]] = defaultdict(dict)
 
@@ -71,7 +74,7 @@ class CutoutWriter:
         """The files that `write` may make for the rows of `tables`."""
         for table in tables:
             for name in (plain_name(str(key)) for key in table["id"].to_pylist()):
-                yield f"{name}.png"
+                yield from (f"{name}.png", *model_names(name))
                 yield from (self._layout or LAYOUTS["native"]).names(name, self._bands)
 
     def write(self, rows: pa.Table, catalog: pa.Table, outputs: Outputs) -> None:
@@ -80,13 +83,15 @@ class CutoutWriter:
         order = pa.compute.sort_indices(rows, [("unit", "ascending"), ("row", "ascending")])
         for start in range(0, len(order), STAMPS_AT_ONCE):
             batch = order[start : start + STAMPS_AT_ONCE]
-            stamps = fetch_stamps(self._run, rows.take(batch))
+            stamps = fetch_stamps(self._run, some := rows.take(batch))
             public = catalog.take(batch).to_pylist()
-            if self._layout:
-                for index, bands in self._source.read(rows.take(batch), stamps):
-                    self._write_bands(self._layout, bands, public[index], outputs)
-            for index, row in enumerate(public):
+            models = self._models.records(some), self._models.pictures(some)
+            unread: Iterator[tuple[int, list[BandCutout]]] = ((n, []) for n in range(len(some)))
+            for index, bands in self._source.read(some, stamps) if self._layout else unread:
+                row, name = public[index], plain_name(str(public[index]["id"]))
                 self._write_stamp(stamps[index], row, outputs)
+                if not self._layout or self._write_bands(self._layout, bands, row, outputs):
+                    write_model(outputs, name, models[0][index], models[1][index], bands, row)
 
     def warn(self) -> None:
         """Say once what the cutouts lack."""
@@ -126,7 +131,8 @@ class CutoutWriter:
 
     def _write_bands(
         self, layout: Layout, bands: list[BandCutout], row: Row, outputs: Outputs
-    ) -> None:
+    ) -> bool:
+        """Returns whether it did."""
         name = plain_name(str(row["id"]))
         names, possible = (
             layout.names(name, (b.band for b in bands)),
@@ -137,14 +143,16 @@ class CutoutWriter:
             # Without the tiles, these could never be made again.
             earlier = (outputs.folder.read_if_present(file) or b"" for file in possible)
             if any(FROM_TILE.encode() in data for data in earlier):
-                return self._note({"kept": bands})
+                self._note({"kept": bands})
+                return False
         files = dict(zip(names, layout.contents(bands, row), strict=True))
         for file in possible:
             if data := files.get(file):
                 outputs.write(file, data)
             elif outputs.has_record(file):
                 outputs.remove(file)
-        return self._note({key: [b for b in bands if key in _remarks(b)] for key in _NOTES})
+        self._note({key: [b for b in bands if key in _remarks(b)] for key in _NOTES})
+        return True
 
     def _note(self, found: dict[str, list[BandCutout]]) -> None:
         for key, bands in found.items():

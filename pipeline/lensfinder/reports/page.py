@@ -14,11 +14,13 @@ from lensfinder.errors import LensfinderError, redact_text
 from lensfinder.flags import MEANINGS
 from lensfinder.reports import plots
 from lensfinder.reports.comparison import ranks_plot
+from lensfinder.reports.model_files import fit_summary
 from lensfinder.reports.overlays import overlay
 from lensfinder.reports.pictures import to_png
 from lensfinder.reports.skymap import sky_map
 from lensfinder.reports.views import read_views, shown_part
 from lensfinder.selection.candidates import catalog
+from lensfinder.storage.mass_models import MassModels
 from lensfinder.storage.rankings import FROM_SCORES
 from lensfinder.storage.run_folder import RunFolder
 from lensfinder.storage.verdicts import Verdicts
@@ -66,12 +68,15 @@ def render(
 def _cards(run: RunFolder, rows: pa.Table, verdicts: Verdicts) -> Iterator[dict[str, Any]]:
     scale_arcsec = run.record.model.manifest.pixel_scale_arcsec
     listed = catalog(run, rows, verdicts).to_pylist()
-    for row, view in zip(listed, read_views(run, rows), strict=True):
+    views, models = read_views(run, rows), MassModels(run).pictures(rows)
+    for row, view, model in zip(listed, views, models, strict=True):
         middle = shown_part(row["theta_e_arcsec"], scale_arcsec)
         pictures = (view.picture(subtract=subtract)[middle, middle] for subtract in (False, True))
         width_arcsec = (middle.stop - middle.start) * scale_arcsec
         stated = {k: v for k, v in row.items() if not (isinstance(v, float) and math.isnan(v))}
         yield stated | {
+            "mass_model": model,
+            "fit": fit_summary(stated),
             "pictures": [to_png(each) for each in pictures],
             "overlays": [overlay(width_arcsec, view.wcs, r) for r in (None, row["theta_e_arcsec"])],
             "flags": {flag.name: text for flag, text in MEANINGS.items() if row["flags"] & flag},

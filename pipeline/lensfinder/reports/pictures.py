@@ -47,6 +47,13 @@ def picture(
     return _stretch(rgb, _SOFTENING_SIGMA[stretch]).transpose(1, 2, 0)[::-1]
 
 
+def alike(stacks: Sequence[Floats]) -> list[NDArray[np.uint8]]:
+    """(y, x, RGB) of each (band, y, x) stack in units of the noise, stretched like the first."""
+    rgbs = [_to_rgb(np.nan_to_num(stack)) for stack in stacks]
+    white = float(np.percentile(rgbs[0].mean(axis=0), 99.9))
+    return [_stretch(rgb, _SOFTENING_SIGMA["asinh"], white).transpose(1, 2, 0) for rgb in rgbs]
+
+
 def to_png(rgb: NDArray[np.uint8], text: Mapping[str, str] | None = None) -> bytes:
     info, sink = PngInfo(), io.BytesIO()
     for key, value in (text or {}).items():
@@ -70,12 +77,13 @@ def _middle(rgb: Floats, half_px: int) -> Floats:
     return rgb[:, y - half_px : y + half_px + 1, x - half_px : x + half_px + 1]
 
 
-def _stretch(rgb: Floats, softening: float) -> NDArray[np.uint8]:
+def _stretch(rgb: Floats, softening: float, white: float | None = None) -> NDArray[np.uint8]:
     """Stretch the intensity and keep the hue, as in Lupton et al. (2004)."""
     rgb = rgb + 0.7
     intensity = np.maximum(rgb.mean(axis=0), 1e-6)
-    white = max(float(np.percentile(_middle(intensity[None], 20), 99.7)), 12.0)
-    white = min(white, 60 * softening)
+    if white is None:
+        white = float(np.percentile(_middle(intensity[None], 20), 99.7))
+    white = min(max(white, 12.0), 60 * softening)
     scaled = rgb * np.arcsinh(intensity / softening) / np.arcsinh(white / softening) / intensity
     scaled /= np.maximum(scaled.max(axis=0), 1)
     return np.asarray(255 * np.clip(scaled, 0, 1), dtype=np.uint8)

@@ -25,6 +25,7 @@ from lensfinder.storage.catalogs import (
 )
 from lensfinder.storage.cuts import cuts_provenance
 from lensfinder.storage.kept_columns import with_kept_columns
+from lensfinder.storage.mass_models import MassModels
 from lensfinder.storage.rankings import (
     CANDIDATES,
     KNOWN_TABLE,
@@ -48,6 +49,7 @@ def catalog(run: RunFolder, rows: pa.Table, verdicts: Verdicts, prefix: str = PR
         "model_fingerprint", weights
     )
     rows = with_known_distances(run, rows)
+    rows = MassModels(run).added_to(rows)
     names = iau_names(rows["ra"].to_numpy(), rows["dec"].to_numpy(), prefix)
     rows = rows.append_column("name", names)
     rows = rows.select([name for name in CATALOG_COLUMNS if name in rows.column_names])

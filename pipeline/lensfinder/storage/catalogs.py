@@ -14,6 +14,27 @@ from lensfinder.io.astropy_tables import description_of, unit_of
 
 PREFIX = "LF"
 NAME_PREFIX = f"{PREFIX} J"
+FIT_COLUMNS: dict[str, tuple[str | None, str]] = {
+    "fit_ok": (None, "Lensed light is seen, and the fitted Einstein radius is reliable"),
+    "fit_note": (None, "Why the fit is not ok"),
+    "fit_theta_e_arcsec": ("arcsec", "Einstein radius of the fitted isothermal ellipsoid"),
+    "fit_theta_e_err_arcsec": ("arcsec", "Its one-sigma error, calibrated on simulations"),
+    "fit_axis_ratio": (None, "Minor over major axis of the mass"),
+    "fit_angle_deg": ("deg", "Major axis of the mass, east of north"),
+    "fit_shear": (None, "Strength of the external shear"),
+    "fit_shear_angle_deg": ("deg", "Axis along which the shear stretches, east of north"),
+    "fit_magnification": (None, "Flux of the arcs over that of the source"),
+    "fit_lens_mag": ("mag", "AB magnitude of the lens galaxy's model"),
+    "fit_arc_mag": ("mag", "AB magnitude of all lensed images in the model"),
+    "fit_band": (None, "The band of the magnitudes and the magnification"),
+    "fit_arc_snr": (None, "Signal-to-noise ratio of the lensed images, in all bands"),
+    "fit_chi2": (None, "Chi-squared per fitted pixel"),
+    "fit_psf": (None, "Origin of the PSF: user, survey, stars, moffat or guessed"),
+    "fit_z_lens": (None, "The lens's redshift, as given"),
+    "fit_z_source": (None, "The source's redshift, as given"),
+    "fit_mass_msun": ("solMass", "Projected mass within the Einstein radius (Planck 2018)"),
+    "fit_sigma_v_km_s": ("km/s", "Velocity dispersion of an isothermal sphere of that radius"),
+}
 CATALOG_COLUMNS: dict[str, tuple[str | None, str]] = {
     "id": (None, "Identifier, from the input catalog or from the position"),
     "ra": ("deg", "Right ascension (ICRS)"),
@@ -44,7 +65,7 @@ CATALOG_COLUMNS: dict[str, tuple[str | None, str]] = {
     "kind": (None, "What the committee takes it for, such as lens, lensed_quasar or spiral"),
     "model_fingerprint": (None, "Identifies the weights that gave the score"),
     "merged_into": (None, "Id of the candidate that this detection is a piece of"),
-}
+} | FIT_COLUMNS
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 _NUMBER = r"^[+-]?\d+(\.\d+)?$"
 

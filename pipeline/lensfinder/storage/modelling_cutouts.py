@@ -14,13 +14,12 @@ from lensfinder.storage.run_folder import RunFolder
 from lensfinder.surveys.images.band_cutouts import BandCutout, even_rms, side_px
 from lensfinder.surveys.images.block_cutouts import BlockCutouts
 from lensfinder.surveys.images.cutting import stamp_step
-from lensfinder.surveys.images.psfs import Psf, PsfFiles
+from lensfinder.surveys.images.psfs import PsfFiles
 from lensfinder.surveys.images.tiles import Tile
 from lensfinder.surveys.layout import TileLayout
 from lensfinder.surveys.measuring import SurveyStamps
 from lensfinder_core import STAMP_PX
 from lensfinder_core.cutting import gather
-from lensfinder_core.psf_kernels import MOFFAT_BETA, moffat
 
 _SOLID_ANGLE = re.compile(r"sr\b|arcsec|deg", re.IGNORECASE)
 
@@ -38,19 +37,26 @@ class ModellingCutouts:
 
     def read(self, rows: pa.Table, stamps: SurveyStamps) -> Iterator[tuple[int, list[BandCutout]]]:
         """The index and the bands of each of `rows`, whose stamps are `stamps`, block by block."""
-        ra, dec, x, y = (rows[name].to_numpy() for name in ("ra", "dec", "x", "y"))
         for source, where in sources(self.run, rows):
-            block, tile = self._block(source), tile_of(source.tile)
-            for index in where.tolist():
-                place = ra[index], dec[index]
-                if block and np.isnan(place[0]):
-                    place = block.place(x=x[index], y=y[index])
-                bands = block.cut(ra=place[0], dec=place[1]) if block else []
-                if not bands:
-                    names = [source.tile.bands.get(band, band) for band in source.bands]
-                    whole = stamp_bands(stamps[index], names, tile, self._scale_arcsec)
-                    bands = [_resized(band, self.size_arcsec, *place) for band in whole]
-                yield index, [self._with_psf(band) for band in bands]
+            for index, bands in self.read_unit(source, rows.take(where), stamps[where]):
+                yield int(where[index]), bands
+
+    def read_unit(
+        self, source: StampSource, rows: pa.Table, stamps: SurveyStamps
+    ) -> Iterator[tuple[int, list[BandCutout]]]:
+        """`read` for rows that are all of one unit."""
+        ra, dec, x, y = (rows[name].to_numpy() for name in ("ra", "dec", "x", "y"))
+        block, tile = self._block(source), tile_of(source.tile)
+        for index in range(len(rows)):
+            place = ra[index], dec[index]
+            if block and np.isnan(place[0]):
+                place = block.place(x=x[index], y=y[index])
+            bands = block.cut(ra=place[0], dec=place[1]) if block else []
+            if not bands:
+                names = [source.tile.bands.get(band, band) for band in source.bands]
+                whole = stamp_bands(stamps[index], names, tile, self._scale_arcsec)
+                bands = [_resized(band, self.size_arcsec, *place) for band in whole]
+            yield index, [band.with_seeing(self.psf_fwhm_arcsec) for band in bands]
 
     @property
     def _scale_arcsec(self) -> float:
@@ -78,12 +84,6 @@ class ModellingCutouts:
         )
         self.unread = {f"band {band}": why for band, why in block.unread.items()} | self.unread
         return block
-
-    def _with_psf(self, band: BandCutout) -> BandCutout:
-        if band.psf or not self.psf_fwhm_arcsec:
-            return band
-        kernel = moffat(self.psf_fwhm_arcsec / band.pixel_scale_arcsec)
-        return replace(band, psf=Psf(kernel, "moffat", f"--psf-fwhm, with beta {MOFFAT_BETA}"))
 
 
 def tile_of(record: TileRecord) -> Tile | None:

@@ -16,7 +16,7 @@ REPORT_FILES = (REPORT, REPORT_NUMBERS, *COMPLETENESS_FILES)
 RESULT_FILES = (CANDIDATES, KNOWN_TABLE, *REPORT_FILES)
 RUN_NAMES = (
     *(CANDIDATES, THRESHOLDS, REPORT, REPORT_NUMBERS),
-    *("units/", "tiles/", "catalog/", "areas/", "ranking/", "completeness/"),
+    *("units/", "tiles/", "catalog/", "areas/", "ranking/", "completeness/", "mass_models/"),
 )
 """All that a search makes in a folder, but for the run's record."""
 

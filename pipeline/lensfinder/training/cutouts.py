@@ -11,12 +11,11 @@ from numpy.typing import NDArray
 
 from lensfinder.errors import InputError, redact
 from lensfinder.io.files import Folder, Location, absolute, fingerprint
-from lensfinder.io.globbing import Locations, as_list, base_name, files_fingerprint, list_files
+from lensfinder.io.globbing import Locations, as_list, files_fingerprint, list_files
 from lensfinder.storage.labelled import LabelledSet, TruthColumns, pixel_scale_range, write_labelled
 from lensfinder.surveys.cutouts.files import CutoutFile, find_cutouts
-from lensfinder.surveys.cutouts.labels import Labels, read_labels
+from lensfinder.surveys.cutouts.labels import Labels, names_of, read_labels
 from lensfinder.surveys.cutouts.reading import read_cutouts
-from lensfinder.surveys.cutouts.stacks import open_stack
 from lensfinder.surveys.images.bands import family
 from lensfinder.surveys.measuring import measure_noise
 
@@ -43,7 +42,7 @@ class LabelledCutouts:
         places = as_list(inputs)
         files = find_cutouts(places, **reading)
         known = _read_labels(places[0], files, labels)
-        return cls(places, files, known.of([name for file in files for name in _names(file)]))
+        return cls(places, files, known.of([name for file in files for name in names_of(file)]))
 
     def fingerprint(self) -> str:
         """Changes with the labels, and with the files and how they are read."""
@@ -119,17 +118,3 @@ def _read_labels(first: str, cutouts: list[CutoutFile], labels: Location | None)
             "rows can label only a single array of as many cutouts."
         )
     return known
-
-
-def _names(file: CutoutFile) -> list[list[str]]:
-    """What a label table may call each object of `file`."""
-    own = [base_name(image.plane.url) for image in file.tile.images]
-    own += [*(name.rpartition(".")[0] for name in own), file.tile.name]
-    if file.options is None:
-        return [own]
-    own = own if file.count == 1 else []
-    with open_stack(file.tile.images[0].plane.url, file.options) as stack:
-        ids = stack.ids(slice(None))
-    if ids is None:
-        return [own or [str(index)] for index in range(file.count)]
-    return [[id.decode() if isinstance(id, bytes) else str(id), *own] for id in ids.tolist()]

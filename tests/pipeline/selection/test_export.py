@@ -172,7 +172,8 @@ def test_names_truncate_the_position():
 
 
 def test_the_manual_lists_every_column_and_flag():
-    manual = (Path(__file__).parents[3] / "docs/catalogs.md").read_text(encoding="utf-8")
+    pages = (Path(__file__).parents[3] / f"docs/{name}.md" for name in ("catalogs", "mass-models"))
+    manual = "".join(page.read_text(encoding="utf-8") for page in pages)
     rows = [f"| `{name}` | {unit or ''} |" for name, (unit, _) in CATALOG_COLUMNS.items()]
     rows += [f"| {flag.value} | `{flag.name}` | {text} |" for flag, text in MEANINGS.items()]
     assert [row for row in rows if row not in manual] == []

@@ -77,6 +77,7 @@ async function show(index) {
   candidate = next;
   screen.screen = "single";
   $("title").textContent = candidate.title;
+  Object.assign($("mass-model"), { hidden: !candidate.mass_model, src: candidate.mass_model ?? "data:," });
   $("scale").textContent = candidate.no_picture ?? "As observed";
   $("facts").replaceChildren(
     ...Object.entries(candidate.facts).flatMap(([key, value]) => [element("dt", key), element("dd", value)]),

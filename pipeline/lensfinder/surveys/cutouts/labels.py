@@ -11,6 +11,8 @@ from lensfinder.io.columns import FILE_NAMES, ID_NAMES, LABEL_NAMES, as_floats, 
 from lensfinder.io.files import Location
 from lensfinder.io.globbing import base_name
 from lensfinder.io.tables import read_column, read_table, texts
+from lensfinder.surveys.cutouts.files import CutoutFile
+from lensfinder.surveys.cutouts.stacks import open_stack
 from lensfinder_core.cutting import Floats
 
 _RADIUS_NAMES = ("theta_e_arcsec", "theta_e", "einstein_radius")
@@ -29,7 +31,7 @@ class Labels:
         """A row for each cutout, which goes by any of its `names`. Without keys, order decides."""
         if self.keys is None:
             return self
-        rows = _rows(self.keys, names, self.source)
+        rows = rows_named(self.keys, names, self.source)
         is_lens, radii = (np.append(x, np.nan)[rows] for x in (self.is_lens, self.theta_e_arcsec))
         return Labels(self.source, is_lens, radii)
 
@@ -51,7 +53,21 @@ def read_labels(url: Location) -> Labels:
     return Labels(redact(url), is_lens, radii, texts(table, FILE_NAMES + ID_NAMES, url))
 
 
-def _rows(keys: list[str | None], names: Sequence[Sequence[str]], where: str) -> np.ndarray:
+def names_of(file: CutoutFile) -> list[list[str]]:
+    """What a table may call each object of `file`."""
+    own = [base_name(image.plane.url) for image in file.tile.images]
+    own += [*(name.rpartition(".")[0] for name in own), file.tile.name]
+    if file.options is None:
+        return [own]
+    own = own if file.count == 1 else []
+    with open_stack(file.tile.images[0].plane.url, file.options) as stack:
+        ids = stack.ids(slice(None))
+    if ids is None:
+        return [own or [str(index)] for index in range(file.count)]
+    return [[id.decode() if isinstance(id, bytes) else str(id), *own] for id in ids.tolist()]
+
+
+def rows_named(keys: list[str | None], names: Sequence[Sequence[str]], where: str) -> np.ndarray:
     """Each cutout's row, or -1 if it has none."""
     short = [key and base_name(key) for key in keys]
     index, counts = {key: row for row, key in enumerate(short)}, Counter(short)

@@ -14,7 +14,7 @@ from lensfinder.surveys.cutouts.stacks import Stack, open_stack
 from lensfinder.surveys.images.band_choice import BandChoice, choose_bands
 from lensfinder.surveys.images.band_pixels import blank_fill_values, blank_zeros, read_band
 from lensfinder.surveys.images.cutting import CutStamps, cut_at, cut_middles
-from lensfinder.surveys.images.tiles import Box
+from lensfinder.surveys.images.tiles import Box, Image
 from lensfinder.surveys.options import SurveyOptions
 from lensfinder_core import STAMP_PX
 from lensfinder_core.cutting import Pixels
@@ -123,12 +123,18 @@ def _from_stack(
     with open_stack(images[0].plane.url, file.options or SurveyOptions()) as stack:
         for start in range(0, file.count, step):
             rows = slice(start, min(start + step, file.count))
-            planes = stack.read(rows).take([image.plane.index for image in images], axis=1)
-            each = planes.reshape(-1, grid.height, grid.width)
-            for plane in each:
-                blank_zeros(plane, plane == 0)
-            blank_fill_values(each, images[0].blank_value)
+            planes = stack_planes(stack, images, rows)
             yield cut_middles(planes, grid, pixel_scale_arcsec=scale), _stack_columns(stack, rows)
+
+
+def stack_planes(stack: Stack, images: Sequence[Image], rows: slice) -> Pixels:
+    """(object, band, y, x), with NaN where there is no data."""
+    planes = stack.read(rows).take([image.plane.index for image in images], axis=1)
+    each = planes.reshape(-1, *planes.shape[2:])
+    for plane in each:
+        blank_zeros(plane, plane == 0)
+    blank_fill_values(each, images[0].blank_value)
+    return planes
 
 
 def _stack_columns(stack: Stack, rows: slice) -> dict[str, Any]:

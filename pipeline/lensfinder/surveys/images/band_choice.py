@@ -29,7 +29,7 @@ class BandChoice(Record):
 
 
 def choose_model(tile: Tile) -> Literal["space", "ground"]:
-    return "space" if any(_is_sharp(image, tile) for image in _offered(tile)) else "ground"
+    return "space" if any(_is_sharp(image, tile) for image in offered(tile)) else "ground"
 
 
 def choose_bands(
@@ -72,7 +72,8 @@ def _is_sharp(image: Image, tile: Tile) -> bool:
     return fine and (tile.sharp_bands is None or image.band in tile.sharp_bands)
 
 
-def _offered(tile: Tile) -> list[Image]:
+def offered(tile: Tile) -> list[Image]:
+    """Those that `--use-bands` leaves."""
     wanted = {band.lower() for band in tile.use_bands or tile.bands}
     exact = wanted & {band.lower() for band in tile.bands}
     images = [
@@ -89,15 +90,15 @@ def _offered(tile: Tile) -> list[Image]:
 
 
 def _in_range(tile: Tile, low_arcsec: float, high_arcsec: float) -> list[Image]:
-    offered = _offered(tile)
+    usable = offered(tile)
     images = [
         image
-        for image in offered
+        for image in usable
         if low_arcsec <= round(image.grid.pixel_scale_arcsec, 4) <= high_arcsec
     ]
     if not images:
         raise InputError(
-            f'{_file(offered[0])}: its pixels are {offered[0].grid.pixel_scale_arcsec:.3g}" wide, '
+            f'{_file(usable[0])}: its pixels are {usable[0].grid.pixel_scale_arcsec:.3g}" wide, '
             f'and the model takes {low_arcsec:g}" to {high_arcsec:g}". Search it in a run of its '
             "own, with a --model for this resolution; `lensfinder train` makes one."
         )

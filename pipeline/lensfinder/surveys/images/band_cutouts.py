@@ -1,7 +1,7 @@
 """One band of one object as modellers need it: calibrated, with its noise and its PSF."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -11,6 +11,7 @@ from lensfinder.surveys.images.psfs import Psf
 from lensfinder_core import STAMP_PX
 from lensfinder_core.cutting import Floats, Pixels, gather, nearest
 from lensfinder_core.preprocessing.noise import stamp_noise
+from lensfinder_core.psf_kernels import MOFFAT_BETA, moffat
 
 RmsSource = Literal["survey", "scaled", "sky"]
 # The sky is measured in a square this wide, of which a fifth must have data.
@@ -48,6 +49,13 @@ class BandCutout:
     @property
     def pixel_scale_arcsec(self) -> float:
         return math.sqrt(abs(np.linalg.det(self.matrix_arcsec)))
+
+    def with_seeing(self, fwhm_arcsec: float | None) -> BandCutout:
+        """With a PSF of this width, unless it has one."""
+        if self.psf or not fwhm_arcsec:
+            return self
+        kernel = moffat(fwhm_arcsec / self.pixel_scale_arcsec)
+        return replace(self, psf=Psf(kernel, "moffat", f"--psf-fwhm, with beta {MOFFAT_BETA}"))
 
 
 def side_px(size_arcsec: float, pixel_scale_arcsec: float) -> int:

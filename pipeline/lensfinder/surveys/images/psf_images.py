@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from lensfinder.errors import InputError, redact
+from lensfinder.io.arrays import ARRAY_SUFFIX
 from lensfinder.io.fits_headers import read_hdus
 from lensfinder.io.fits_pixels import Plane, sections
 from lensfinder.io.globbing import base_name
@@ -79,7 +80,7 @@ class PsfImage:
 
 def images_in(url: str) -> list[PsfImage]:
     images = []
-    for hdu in read_hdus(url):
+    for hdu in () if ARRAY_SUFFIX.search(base_name(url)) else read_hdus(url):
         if len(hdu.shape) > 1:
             height, width = hdu.shape[-2:]
             plane = Plane(

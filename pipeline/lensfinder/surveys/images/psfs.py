@@ -92,7 +92,9 @@ class PsfFiles:
         self, psfs: list[PsfImage], peers: Sequence[Image], image: Image, options: SurveyOptions
     ) -> list[PsfImage]:
         """By the survey's label, by the band, or because the bands are those of `peers`."""
-        own = next(i for i in self._images(image.plane.url) if i.plane.hdu == image.plane.hdu)
+        hdus = (i for i in self._images(image.plane.url) if i.plane.hdu == image.plane.hdu)
+        # An array file has no HDUs.
+        own = next(hdus, PsfImage(image.plane, len(peers), {}))
         psfs, label = [p for p in psfs if p.planes in (1, own.planes)], _label(own, options)
         if labelled := [psf for psf in psfs if label and _label(psf, options) == label]:
             return labelled
