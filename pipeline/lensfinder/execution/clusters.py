@@ -72,14 +72,19 @@ def open_runner(
 
 def _connect(scheduler: str, stack: ExitStack) -> Client:
     """TLS certificates come from Dask's own configuration."""
-    from distributed import Client, Security
+    from distributed import Client
     from distributed.comm.core import FatalCommClosedError
+
+    from lensfinder.execution.tls import Tls
 
     option, secure = f"--scheduler {redact(scheduler)}", scheduler.startswith("tls://")
     try:
-        if secure and not Security().get_connection_args("client")["ssl_context"]:
+        if secure and not Tls().get_connection_args("client")["ssl_context"]:
             raise InputError(f"{option} needs certificates. {TLS_ADVICE}")
-        client: Client = stack.enter_context(Client(scheduler, set_as_default=False))
+        security = Tls() if secure else None
+        client: Client = stack.enter_context(
+            Client(scheduler, security=security, set_as_default=False)
+        )
     except (FatalCommClosedError, SSLError, FileNotFoundError) as error:
         raise InputError(f"{option}: TLS failed ({error}). {TLS_ADVICE}") from error
     except OSError as error:

@@ -75,13 +75,15 @@ def local_client(
     """The client of a new cluster."""
     ready = _prestarted.get()
     with nullcontext(ready) if ready else _host() as host:
-        from distributed import Client, Security
+        from distributed import Client
+
+        from lensfinder.execution.tls import Tls
 
         plan = _cpu_cluster(workers)
         if on_gpus:
             plan = gpu_cluster(workers, device, cores=local_cores(), shared=share_gpus)
         # A scheduler runs whatever it is sent, and other users of this machine can reach loopback.
-        security = Security.temporary()
+        security = Tls.temporary()
         assert host.stdin
         assert host.stdout
         with suppress(BrokenPipeError):
