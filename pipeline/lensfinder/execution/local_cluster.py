@@ -68,6 +68,10 @@ def prestarted_workers() -> Iterator[None]:
             _prestarted.reset(token)
 
 
+def are_prestarted() -> bool:
+    return _prestarted.get() is not None
+
+
 @contextmanager
 def local_client(
     workers: int | None, device: str, *, on_gpus: bool, share_gpus: bool

@@ -35,10 +35,10 @@ class _Socket(ssl.SSLSocket):
 
 class Tls(Security):
     def get_connection_args(self, role: str) -> dict[str, Any]:
-        return _with_our_sockets(super().get_connection_args(role))
+        return _with_our_sockets(Security.get_connection_args(self, role))
 
     def get_listen_args(self, role: str) -> dict[str, Any]:
-        return _with_our_sockets(super().get_listen_args(role))
+        return _with_our_sockets(Security.get_listen_args(self, role))
 
 
 def _with_our_sockets(arguments: dict[str, Any]) -> dict[str, Any]:

@@ -26,8 +26,6 @@ from lensfinder.surveys.images.file_names import FITS_SUFFIX
 from lensfinder.surveys.images.tiles import FileGroup, Tile
 from lensfinder.surveys.survey import Survey, load_survey
 
-# A small search of more tiles than this gains from workers all the same.
-TINY_GROUPS = 50
 # At looser rates than the screen is cut for, it would stop objects that should pass.
 LOOSEST_SCREENED_RATE = max(DEFAULT_RATES)
 LIBRARIES = ("lensfinder", "torch", "numpy", "astropy", "sep", "zarr")
@@ -73,9 +71,9 @@ def set_up(settings: SearchSettings, asked: RankSettings, *, local: bool = False
     if earlier and not settings.model:
         settings = settings.model_copy(update={"model": earlier.record.settings.get("model")})
     size = SearchSize(survey, group, tile, bands_for(tile, bundle.manifest))
-    tiny = size.is_tiny()
+    tiny, inline = size.is_tiny(), size.needs_no_workers()
     block_px = settings.block_px or (earlier and earlier.record.settings.get("block_px"))
-    if not block_px and local and not (earlier or tiny):
+    if not block_px and local and not (earlier or inline):
         block_px = size.block_px(settings.workers or local_cores())
     block_px = block_px or BLOCK_PX
     device = size.device() if local and settings.device == "auto" else settings.device
@@ -117,7 +115,6 @@ def set_up(settings: SearchSettings, asked: RankSettings, *, local: bool = False
     check_inputs(ranking, record)
     if earlier and earlier.record.model.fingerprint != model.fingerprint:
         log.warning("Other weights scored %s before, so all its objects are scored again.", folder)
-    inline = tiny and len(survey.groups) <= TINY_GROUPS
     return SearchSetup(survey, planner, job, record, ranking, size, inline, area_files)
 
 

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from lensfinder.execution.local_cluster import may_have_gpus
+from lensfinder.execution.local_cluster import are_prestarted, may_have_gpus
 from lensfinder.io.files import resolve
 from lensfinder.options import Device
 from lensfinder.searching import BLOCK_PX
@@ -15,6 +15,7 @@ from lensfinder.surveys.survey import Survey
 # Below these, starting workers takes longer than the work.
 TINY_PIXELS = 20e6
 TINY_CATALOG_BYTES, TINY_CATALOG_ROWS = 200e3, 5000
+TINY_GROUPS, TINY_OBJECTS = 50, 1500
 # Smaller blocks would be mostly margin.
 SMALLEST_BLOCK_PX = 1024
 _SHORTEST_ROW_BYTES = 20
@@ -34,6 +35,18 @@ class SearchSize:
 
     def of_tile(self, objects: int | None = None) -> SearchCost:
         return search_cost(self.tile, self.choice, objects=objects)
+
+    def objects(self) -> int:
+        """Right to a factor of a few, or too many if a catalog has long rows or a wider field."""
+        if self.survey.catalogs and not self.survey.hats:
+            return self._catalog_bytes() // _SHORTEST_ROW_BYTES
+        listed = sum(catalog.rows for catalog in self.survey.hats.values())
+        return listed or round(self.of_tile().objects * self.tiles)
+
+    def needs_no_workers(self) -> bool:
+        """Workers that are already starting cost so little that a few seconds' work repays them."""
+        many = are_prestarted() and self.objects() > TINY_OBJECTS
+        return not many and len(self.survey.groups) <= TINY_GROUPS and self.is_tiny()
 
     def is_tiny(self) -> bool:
         if max(self.of_tile().pixels * self.tiles, self._image_bytes() / 8) > TINY_PIXELS:
@@ -55,12 +68,7 @@ class SearchSize:
         """Any GPUs, unless the cores would have finished scoring before those have started."""
         if not may_have_gpus("auto"):
             return "auto"
-        objects = round(self.of_tile().objects * self.tiles)
-        if self.survey.hats:
-            objects = sum(catalog.rows for catalog in self.survey.hats.values()) or objects
-        elif self.survey.catalogs:
-            objects = self._catalog_bytes() // _SHORTEST_ROW_BYTES
-        cost = self.of_tile(objects)
+        cost = self.of_tile(self.objects())
         return "auto" if time_here(cost.core_seconds, cost.device_seconds)["gpu_seconds"] else "cpu"
 
     def _image_bytes(self) -> int:

@@ -2,6 +2,9 @@ import pytest
 
 import lensfinder
 from lensfinder.searching import driver, sizing
+from lensfinder.searching.settings import SearchSettings
+from lensfinder.searching.setup import set_up
+from lensfinder.storage.remembered import RankSettings
 from tests.searching import untrained_model, write_tiles, written_at
 
 
@@ -22,3 +25,16 @@ def test_one_image_is_divided_among_the_workers_and_resumes_with_any_number(
     written = search(workers)
     assert len(written) == blocks
     assert search(8) == written
+
+
+@pytest.mark.parametrize(("prestarted", "limit"), [(False, 10), (True, 10), (True, 1500)])
+def test_a_small_search_with_many_objects_uses_workers_that_are_already_starting(
+    tmp_path, monkeypatch, prestarted, limit
+):
+    write_tiles(tmp_path / "tiles")
+    monkeypatch.setattr(sizing, "are_prestarted", lambda: prestarted)
+    monkeypatch.setattr(sizing, "TINY_OBJECTS", limit)
+    settings = SearchSettings(inputs=tmp_path / "tiles", out=tmp_path / "run")
+    prepared = set_up(settings, RankSettings(), local=True)
+    assert prepared.job.model.exact
+    assert prepared.tiny == (not prestarted or limit == 1500)
