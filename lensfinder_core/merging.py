@@ -2,7 +2,6 @@
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.spatial import cKDTree
 
 from lensfinder_core.sky import ARCSEC, vectors
 
@@ -37,8 +36,10 @@ def find_systems(points_arcsec: NDArray[np.float64], reach: ArrayLike) -> NDArra
     on worse detections. It joins a piece only if that has the wider ring, as a deflector has when
     its arc scores better. So an arc between two lenses never welds them together.
     """
+    from scipy.spatial import KDTree
+
     reach, leader = np.asarray(reach, float), np.arange(len(points_arcsec))
-    pairs = cKDTree(points_arcsec).query_pairs(reach.max(initial=0), output_type="ndarray")
+    pairs = KDTree(points_arcsec).query_pairs(reach.max(initial=0), output_type="ndarray")
     apart = np.linalg.norm(points_arcsec[pairs[:, 0]] - points_arcsec[pairs[:, 1]], axis=1)
     order = np.lexsort((pairs[:, 0], apart, pairs[:, 1]))
     for index in order[apart[order] <= reach[pairs[order]].max(axis=1)]:

@@ -42,6 +42,9 @@ class Peaks:
     noise: Pixels
     on_edge: NDArray[np.bool_]
 
+    def __getitem__(self, rows: Indices | NDArray[np.bool_]) -> Peaks:
+        return Peaks(*(column[rows] for column in vars(self).values()))
+
 
 def smooth(image: Pixels) -> tuple[Pixels, Pixels | None]:
     """The smoothed image, and how much invalid pixels raise its noise (None if it has none)."""
@@ -82,7 +85,7 @@ def find_peaks(
     needed = np.maximum(_PROMINENCE_SIGMA * noise, _PROMINENCE_SHARE * height)
     prominence = _prominence(image, smoothed, x[found], y[found], on_edge[found])
     found[found] = prominence > needed[found]
-    return Peaks(x[found], y[found], height[found], sky[found], noise[found], on_edge[found])
+    return Peaks(x, y, height, sky, noise, on_edge)[found]
 
 
 def refine(smoothed: Pixels, *, x: Indices, y: Indices) -> tuple[Floats, Floats]:

@@ -6,12 +6,13 @@ import numpy as np
 import sep
 from numpy.typing import NDArray
 
-from lensfinder_core.cutting import Floats, Pixels, gather
+from lensfinder_core.cutting import Floats, Pixels, gather, nearest
+from lensfinder_core.detection.centring import Places, deflectors
 from lensfinder_core.detection.peaks import REACH_PX, Peaks, find_peaks, refine, smooth
-from lensfinder_core.detection.systems import FAR_ARCSEC, HALO_ARCSEC, group
+from lensfinder_core.detection.systems import FAR_ARCSEC, group, neighbours
 
 APERTURE_ARCSEC = 2.0
-# So many peaks in one system make it a cluster, a spiral or an artefact, not a lens and arcs.
+# So many other peaks so near make it a cluster, a spiral or an artefact, not a lens and arcs.
 _CROWDED_PEAKS = 12
 _STAR_SIGMA, _MIN_STARS = 30.0, 10
 _BATCH = 512
@@ -19,7 +20,7 @@ _BATCH = 512
 
 @dataclass(frozen=True)
 class Sources:
-    """One entry for each source. `x` and `y` are 0-based and lie within the peak's pixel."""
+    """One entry for each source. `x` and `y` are 0-based: its peak, or its deflector."""
 
     x: Floats
     y: Floats
@@ -33,7 +34,7 @@ class Sources:
 
 def margin_px(pixel_scale_arcsec: float, binning: int = 1) -> int:
     """The margin that makes the sources of a region independent of what lies beyond."""
-    measured_px = max(APERTURE_ARCSEC, HALO_ARCSEC) / pixel_scale_arcsec + 6 * binning
+    measured_px = APERTURE_ARCSEC / pixel_scale_arcsec + 6 * binning
     around_peak = max(REACH_PX * binning, measured_px)
     return int(np.ceil(around_peak + FAR_ARCSEC / pixel_scale_arcsec)) + binning
 
@@ -60,20 +61,23 @@ def detect(
         relative_noise = at_holes if relative_noise is None else at_holes * relative_noise
     peaks = find_peaks(image, smoothed, relative_noise, threshold_sigma)
     x, y = refine(smoothed, x=peaks.x, y=peaks.y)
-    flux, size_px = _photometry(image, smoothed, peaks, APERTURE_ARCSEC / scale_arcsec)
-    absorbed, members = group(smoothed, peaks, scale_arcsec)
-    kept = ~absorbed
+    tops = x + 1j * y
+    places = deflectors(image, smoothed, peaks, tops)
+    places, absorbed, members = group(places, places != tops, peaks.height, scale_arcsec)
+    crowd = neighbours(places, FAR_ARCSEC / scale_arcsec)[~absorbed]
+    peaks, places = peaks[~absorbed], places[~absorbed]
+    flux, size_px = _photometry(image, smoothed, peaks, places, APERTURE_ARCSEC / scale_arcsec)
     with np.errstate(divide="ignore"):
         significance = peaks.height.astype(np.float64) / peaks.noise
     return Sources(
-        x=(x[kept] + 0.5) * binning - 0.5,
-        y=(y[kept] + 0.5) * binning - 0.5,
-        flux=flux[kept],
-        size_arcsec=size_px[kept] * scale_arcsec,
-        significance=significance[kept],
-        merged=members[kept] > 0,
-        crowded=members[kept] >= _CROWDED_PEAKS,
-        on_edge=peaks.on_edge[kept],
+        x=(places.real + 0.5) * binning - 0.5,
+        y=(places.imag + 0.5) * binning - 0.5,
+        flux=flux,
+        size_arcsec=size_px * scale_arcsec,
+        significance=significance,
+        merged=members[~absorbed] > 0,
+        crowded=crowd >= _CROWDED_PEAKS,
+        on_edge=peaks.on_edge,
     )
 
 
@@ -100,15 +104,16 @@ def _binned(image: Pixels, binning: int) -> Pixels:
 
 
 def _photometry(
-    image: Pixels, smoothed: Pixels, peaks: Peaks, radius_px: float
+    image: Pixels, smoothed: Pixels, peaks: Peaks, places: Places, radius_px: float
 ) -> tuple[Floats, Floats]:
-    """The flux within `radius_px` of each peak, and its half-light radius in pixels."""
+    """The flux within `radius_px` of each place, and its half-light radius in pixels."""
     flux, size_px = np.empty((2, len(peaks.x)))
     half = int(radius_px) + 2
     side = 2 * half + 1
     for start in range(0, len(flux), _BATCH):
         part = slice(start, start + _BATCH)
-        x, y = peaks.x[part], peaks.y[part]
+        fine_x, fine_y = places[part].real, places[part].imag
+        x, y = nearest(fine_x), nearest(fine_y)
         windows = gather(image, x=x, y=y, size=side)
         # Holes are filled from the smoothed image, or failing that with sky.
         holed = np.isnan(windows).any(axis=(1, 2))
@@ -117,7 +122,6 @@ def _photometry(
         # Each window has its own sky, and in units of its peak no flux unit can underflow.
         windows = (windows - peaks.sky[part, None, None]) / peaks.height[part, None, None]
         stack = np.nan_to_num(windows, copy=False).reshape(-1, side)
-        fine_x, fine_y = refine(smoothed, x=x, y=y)
         centres = fine_x - x + half, fine_y - y + half + side * np.arange(len(x))
         total = sep.sum_circle(stack, *centres, radius_px, subpix=1)[0]
         limits = np.full(len(x), radius_px)

@@ -44,6 +44,8 @@ class Stamps:
 
     pixels: Tensor
     truth: dict[str, np.ndarray]
+    offsets_px: Tensor | None = None
+    """(N, 2) x and y of each object's centre, from the stamp's."""
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,10 @@ class Simulator:
         least_px = torch.where(is_lens, 14.0, 2.0)
         footprint = artefacts.draw_footprint(draws, self.instrument, least_px=least_px)
         is_real = draws.chance(self.population.picture_share * bool(self.pictures)).flatten()
-        sky, lensed = self._scenes(draws, kinds, is_real, conditions, footprint)
+        jitter_px = torch.where(draws.chance(0.2), 3.0, 0.7)
+        scale = self.instrument.pixel_scale_arcsec
+        x, y = draws.normal(0.0, jitter_px * scale), draws.normal(0.0, jitter_px * scale)
+        sky, lensed = self._scenes(draws, kinds, is_real, conditions, footprint, x=x, y=y)
         pixels = self._blurred(sky, conditions)
         lens_truth = np.full((4, len(draws)), np.nan, np.float32)
         for each, rows, theta_e, images in lensed:
@@ -90,7 +95,7 @@ class Simulator:
             **dict(zip(names, lens_truth, strict=True)),
             "psf_fwhm_arcsec": conditions.best_fwhm_arcsec().flatten().cpu().numpy(),
         }
-        return Stamps(pixels, truth)
+        return Stamps(pixels, truth, torch.cat([x, y], 1).flatten(1) / scale)
 
     def _scenes(
         self,
@@ -99,11 +104,12 @@ class Simulator:
         is_real: Tensor,
         conditions: Conditions,
         footprint: artefacts.Footprint,
+        *,
+        x: Tensor,
+        y: Tensor,
     ) -> tuple[Tensor, list[tuple[Draws, Tensor, Tensor, arcs.Arcs]]]:
         """The unlensed light, and for each kind of lens its streams, rows, radii and arcs."""
         canvas, scale = self.instrument.canvas(CANVAS_PX), self.instrument.pixel_scale_arcsec
-        jitter = torch.where(draws.chance(0.2), 3.0, 0.7) * scale
-        x, y = draws.normal(0.0, jitter), draws.normal(0.0, jitter)
         least = least_theta_e_arcsec(conditions, self.instrument.least_radius_fwhm)
         most = (0.75 * footprint.nearest_px()).clamp(max=0.45 * STAMP_PX) * scale
         sky, lensed = canvas.blank(draws), []

@@ -22,7 +22,7 @@ class Flag(IntFlag):
 MEANINGS = {
     Flag.EDGE: "the stamp runs past the edge of the tile and is padded",
     Flag.MASKED: "some pixels of the stamp are masked or have no data",
-    Flag.CROWDED: "the region was too crowded to deblend fully",
+    Flag.CROWDED: "many other detections lie close by, as in a cluster or a large galaxy",
     Flag.NO_WCS: "the image has no sky coordinates; use x and y",
     Flag.TRAINED_ON: "the model was adapted on this object, so it is left out of the null",
     Flag.MERGED: "nearby detections of the same system were merged into this row",

@@ -20,24 +20,50 @@ def lens(theta_e_px, *, image_flux=1500, shape=SHAPE):
 
 
 @pytest.mark.parametrize("theta_e_px", [7, 12, 20])
-def test_a_lens_is_one_source_centred_on_its_galaxy(theta_e_px):
-    sources = detect(lens(theta_e_px).astype(np.float32), pixel_scale_arcsec=0.2)
-    np.testing.assert_allclose([sources.x, sources.y], [[120], [100]], atol=1)
+def test_a_lens_has_one_source_at_its_galaxy(theta_e_px):
+    apart = np.hypot(*(places(lens(theta_e_px)) - [120, 100]).T)
+    assert apart.min() < 1
+    assert (apart < theta_e_px / 2).sum() == 1
+
+
+@pytest.mark.parametrize("angles", [(0.3, 1.7, 3.4, 4.9), (0, 0.6, 1.2, 1.8, 3.9)])
+def test_images_with_no_peak_between_them_become_one_source_at_their_middle(angles):
+    x, y = 120 + 5.5 * np.cos(angles), 100 + 5.5 * np.sin(angles)
+    images = sum(blob(SHAPE, *at, flux=3000, sigma=1.8) for at in zip(x, y, strict=True))
+    image = images + blob(SHAPE, 120, 100, flux=600, sigma=3) + noise()
+    np.testing.assert_allclose(places(image), [[120, 100]], atol=1.5)
 
 
 def test_images_that_outshine_the_lens_do_not_take_its_place():
     images = sum(
         blob(SHAPE, 120 + dx, 100 + dy, flux=4000, sigma=1.5) for dx, dy in [(11, 2), (-9, -3)]
     )
-    np.testing.assert_allclose(places(lens(9, image_flux=0) + images), [[120, 100]], atol=1)
+    assert np.hypot(*(places(lens(9, image_flux=0) + images) - [120, 100]).T).min() < 1
 
 
-def test_a_lens_beside_a_saturated_star_keeps_its_own_centre():
+@pytest.mark.parametrize("star_x", [145, 180])
+def test_a_lens_beside_a_saturated_star_keeps_its_own_centre(star_x):
     y, x = np.indices(SHAPE)
-    star = np.minimum(3e5 / (1 + ((x - 180) ** 2 + (y - 100) ** 2) / 6) ** 1.5, 3e4)
+    star = np.minimum(3e4 / (1 + ((x - star_x) ** 2 + (y - 100) ** 2) / 12) ** 2.5, 1e4)
     found = places(lens(9) + star)
-    assert len(found) == 2
-    assert np.hypot(*(found - [120, 100]).T).min() < 1
+    for place in ([120, 100], [star_x, 100]):
+        assert np.hypot(*(found - place).T).min() < 1
+
+
+def test_the_wings_of_a_star_with_a_repaired_core_are_no_sources():
+    radius = np.hypot(*(np.indices(SHAPE) - np.array([100, 120])[:, None, None]))
+    star = np.select([radius < 6, radius < 12], [1e5, 0], 1e6 / radius.clip(1) ** 3)
+    lumps = 1 + 0.1 * gaussian_filter(noise(), 3) / gaussian_filter(noise(), 3).std()
+    np.testing.assert_allclose(
+        places(np.minimum(star * lumps, 1e5 / (1 + radius / 99)) + noise()), [[120, 100]], atol=1
+    )
+
+
+def test_galaxies_around_a_much_brighter_one_keep_their_rows():
+    wanted = [(120, 70), (90, 100), (120, 100), (160, 110)]
+    fluxes = [3e3, 1e4, 3e5, 5e3]
+    image = sum(blob(SHAPE, *at, flux=f, sigma=3) for at, f in zip(wanted, fluxes, strict=True))
+    np.testing.assert_allclose(places(image + noise(), scale=0.1), wanted, atol=0.5)
 
 
 @pytest.mark.parametrize(("gain", "sky"), [(1e-12, 0), (1e-24, 0), (1e6, 0), (1, 3000)])

@@ -90,7 +90,7 @@ def test_a_survey_that_outscores_the_simulation_is_called_unlike_it(tmp_path, sh
 def test_a_clump_of_artefacts_is_pointed_out_and_chance_is_not(tmp_path):
     tile = objects(20_000)
     assert ranked_figures(tmp_path, [tile])["clumps"] == []
-    tile["score"][:12], tile["ra"][:12], tile["dec"][:12] = 9, 150.1 + np.arange(12) / 1000, 0.1
+    tile["score"][:12], tile["ra"][:12], tile["dec"][:12] = 9, 150.1 + np.arange(12) / 900, 0.1
     (clump,) = ranked_figures(tmp_path, [tile])["clumps"]
     assert clump["ra"] == pytest.approx(150.105, abs=0.005)
     assert clump["candidates"] >= 12

@@ -16,7 +16,6 @@ from tests.fits_files import (
     field,
     noise,
     only_tile,
-    read_all,
     wcs_cards,
     write_image,
 )  # fmt: skip
@@ -46,7 +45,7 @@ def write_overlapping_tiles(folder, paths, columns, rows):
 
 
 def test_exported_cutouts_agree_with_the_parent_for_every_kind_of_wcs(tmp_path, model):
-    pixels = blob(SHAPE, 171.3, 62.8) + blob(SHAPE, 186.3, 69.8, flux=100) + 0.001 * noise()
+    pixels = blob(SHAPE, 171.3, 62.8) + blob(SHAPE, 186.3, 69.8, flux=5) + 0.001 * noise()
     sources = []
     for n, cards in enumerate(WCS_KINDS.values()):
         cards = cards | ({"CRVAL1": cards["CRVAL1"] + n / 10} if cards["CRVAL1"] > 1 else {})
@@ -109,8 +108,9 @@ def test_a_real_frame_in_overlapping_tiles_gives_the_same_objects(tmp_path, real
     assert scored(lensfinder.search(parts, tmp_path / "split"))["id"] == whole["id"]
 
 
-def test_a_real_wide_lens_is_one_source(real_data):
-    found = read_all(real_data / "formats/cfhtls_lens_j1434")
+def test_a_real_wide_lens_is_one_row(tmp_path, real_data):
+    tiles = real_data / "formats/cfhtls_lens_j1434"
+    found = lensfinder.search(tiles, tmp_path / "run", top=20).candidates()
     east, north = (found["ra"] - 218.727) * np.cos(np.radians(52.48)), found["dec"] - 52.4808
     distance_arcsec = np.sort(np.hypot(east, north)) * 3600
     assert distance_arcsec[0] < 0.5
