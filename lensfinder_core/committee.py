@@ -155,19 +155,17 @@ class Committee:
 
     @torch.inference_mode()
     def _in_batches(self, step: Callable[[Tensor], Tensor], items: Tensor) -> Tensor:
-        least = min(self._smallest, self.batch_size)
-        parts = [
-            step(_padded(batch, least))[: len(batch)] for batch in items.split(self.batch_size)
-        ]
+        parts = [step(self._padded(batch))[: len(batch)] for batch in items.split(self.batch_size)]
         return torch.cat(parts) if len(parts) > 1 else parts[0]
+
+    def _padded(self, batch: Tensor) -> Tensor:
+        """Each size costs a preparation of every layer: all are powers of two or whole quarters."""
+        count, quarter = len(batch), max(self.batch_size // 4, 1)
+        size = min(2 ** (count - 1).bit_length(), math.ceil(count / quarter) * quarter)
+        missing = max(size, min(self._smallest, self.batch_size)) - count
+        return torch.cat([batch, batch[:1].expand(missing, -1, -1, -1)]) if missing else batch
 
 
 def _without_blank_bands(pixels: Pixels) -> tuple[Pixels, list[bool] | None]:
     held = ~np.isnan(np.fmax.reduce(pixels, axis=(0, 2, 3)))
     return (pixels[:, held], held.tolist()) if held.any() and not held.all() else (pixels, None)
-
-
-def _padded(batch: Tensor, least: int) -> Tensor:
-    """Each size of batch costs a preparation of every layer, so all sizes are powers of two."""
-    missing = max(least, 2 ** (len(batch) - 1).bit_length()) - len(batch)
-    return torch.cat([batch, batch[:1].expand(missing, -1, -1, -1)]) if missing else batch

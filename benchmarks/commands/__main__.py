@@ -16,6 +16,7 @@ FLOWS = {
     "search": "search_survey",
     "report": "threshold_report",
     "export": "export_catalog",
+    "fit": "fit_lenses",
     "train": "train_model",
     "adapt": "adapt_model",
 }

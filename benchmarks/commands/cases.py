@@ -1,5 +1,6 @@
 """What is timed. Each case takes the scratch folder and a size, and gives a `Call`."""
 
+import shutil
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -111,6 +112,13 @@ def _on_s3(scratch, size):
         yield Call("search", f"{TILES * size} tiles in r", ["s3://survey/tiles"], options)
 
 
+def _fit(scratch, size):
+    """On a copy, because a run keeps its fits."""
+    shutil.rmtree(run := scratch / "to-fit", ignore_errors=True)
+    shutil.copytree(_searched(scratch, 1) / "run", run)
+    return Call("fit", f"{2 * size} candidates", [run], {"top": 2 * size})
+
+
 def _out(name):
     return lambda scratch, size: scratch / name
 
@@ -127,6 +135,7 @@ COMMANDS = {
     "modelling": _on_run(
         "export", ", with PSFs", cutouts=_out("out/c"), cutout_size=10, out=_out("out/c.csv")
     ),
+    "fit": _fit,
     "report": _on_run("report"),
     "completeness": _on_run("completeness", ", {count} lenses", count=lambda _, size: 100 * size),
     "grade": _on_run("grade", ", imported", import_=_grades, grader="benchmark"),

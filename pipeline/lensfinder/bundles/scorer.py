@@ -5,7 +5,7 @@ import itertools
 import math
 import threading
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -72,7 +72,8 @@ class Scorer:
 
     def committee(self) -> Committee:
         with _loading:
-            return _committee(self)
+            # Scoring and the naming of kinds share one, whether or not there is a screen.
+            return _committee(replace(self, screen_fingerprint=None))
 
     def score(
         self, batches: Iterable[Pixels | Measured], present: Sequence[str] | None = None
