@@ -1,10 +1,10 @@
-# Each job is one worker with one GPU, whose threads read and cut while the GPU scores.
+# Each job is four workers that share one GPU. Each needs 3.5 GB of its memory.
 # Add your site's `queue`, `account` and `interface`.
 jobqueue:
   slurm:
     name: lensfinder
     cores: 8
-    processes: 1
+    processes: 4
     memory: 20GB
     walltime: "04:00:00"
     death-timeout: 120

@@ -65,7 +65,7 @@ def test_the_dockerfile_copies_what_exists_and_is_not_ignored():
 
 @pytest.mark.parametrize(
     ("kind", "threads", "workers", "directive"),
-    [("cpu", 1, "16", "--cpus-per-task=16"), ("gpu", 8, None, "--gres=gpu:1")],
+    [("cpu", 1, "16", "--cpus-per-task=16"), ("gpu", 2, "4", "--gres=gpu:1")],
 )
 def test_a_slurm_job_has_the_workers_of_its_kind(kind, threads, workers, directive):
     settings = yaml.safe_load((DEPLOY / f"slurm/{kind}.yaml").read_text())["jobqueue"]["slurm"]

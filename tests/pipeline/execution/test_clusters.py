@@ -229,7 +229,7 @@ def test_a_lost_scheduler_may_pass_and_is_found_again():
 def test_a_local_cluster_is_private_and_is_not_waited_for_once_dead(monkeypatch):
     monkeypatch.setitem(local_cluster.CONFIG, "distributed.scheduler.no-workers-timeout", "10ms")
     environment, before = dict(os.environ), set(psutil.Process().children(recursive=True))
-    with open_runner(workers=1, device="cpu", scoring=False) as runner:
+    with open_runner(workers=1, device="cpu") as runner:
         started_since = set(psutil.Process().children(recursive=True)) - before
         assert listening_hosts(filter(is_alive, started_since)) == {HOST}
         assert runner.client.scheduler.address.startswith(f"tls://{HOST}:")
@@ -241,13 +241,12 @@ def test_a_local_cluster_is_private_and_is_not_waited_for_once_dead(monkeypatch)
     assert dict(os.environ) == environment
 
 
-def test_workers_that_only_cut_are_quiet_and_import_no_torch_nor_from_the_working_folder(
+def test_workers_are_quiet_and_import_nothing_from_the_working_folder(
     survey, tmp_path, monkeypatch, capfd
 ):
     (tmp_path / "pyarrow.py").write_text("raise SystemExit")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(filter(None, sys.path)))
-    with open_runner(workers=1, device="cpu", scoring=False) as runner:
+    with open_runner(workers=1, device="cpu") as runner:
         survey.search("run", client=runner.client, until="stamps")
-        assert list(runner.map(lambda name: name in sys.modules, ["torch"])) == [False]
     assert "Warning" not in capfd.readouterr().err
