@@ -13,6 +13,7 @@ from dask_jobqueue import SLURMCluster
 
 from lensfinder.cli import main
 from lensfinder.execution.slurm import keeping_jobs
+from lensfinder.execution.tls import Tls
 
 parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
 parser.add_argument("jobs", type=int, help="how many Slurm jobs to keep running")
@@ -20,7 +21,7 @@ parser.add_argument("search", nargs=argparse.REMAINDER, help="as for lensfinder 
 options = parser.parse_args()
 
 # The jobs read a one-off TLS key from files in your home that only you can open.
-with SLURMCluster(security=True, shared_temp_directory=Path.home()) as cluster:
+with SLURMCluster(security=Tls.temporary(), shared_temp_directory=Path.home()) as cluster:
     trust = {
         "distributed.comm.tls.ca-file": cluster.security.tls_ca_file,
         "distributed.comm.tls.client.cert": cluster.security.tls_client_cert,
