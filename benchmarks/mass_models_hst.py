@@ -3,7 +3,7 @@
 LENSFINDER_REAL_DATA=FOLDER OMP_NUM_THREADS=1 python -m benchmarks.mass_models_hst [--peer 2]
 
 `--peer N` has lenstronomy's particle swarm fit the first N lenses: the same model, pixels and PSF,
-from the same first radius.
+from the same first radius. Its swarm needs tqdm.
 """
 
 import argparse

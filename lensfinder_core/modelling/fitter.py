@@ -7,7 +7,7 @@ import numpy as np
 
 from lensfinder_core.modelling import galaxies
 from lensfinder_core.modelling.frames import Exposure, Frame
-from lensfinder_core.modelling.scenes import Expectation, Scene
+from lensfinder_core.modelling.scenes import LENS_SETS, Expectation, Scene
 from lensfinder_core.modelling.solver import Solution
 from lensfinder_core.modelling.starts import Focus, Residual
 from lensfinder_core.psf_kernels import moffat
@@ -58,7 +58,7 @@ def find_model(exposures: list[Exposure], theta_e: float, error: float) -> Found
         light = search.refined(Solution.of(light.scene, frames(clear)), 3, lens=True, enough=3)
     search.fwhm = min(each.fwhm_arcsec for each in exposures)
     finalists = search.finalists(search.on(light.frames).prepared(light))
-    (least, best), light = finalists[0], search.light
+    least, best = finalists[0]
     # A band needs no more than four pixels across its PSF.
     sides = (min(FINE_PX, 8 * field / each.fwhm_arcsec) for each in exposures)
     fine = [
@@ -66,8 +66,8 @@ def find_model(exposures: list[Exposure], theta_e: float, error: float) -> Found
     ]
     best = search.on(fine).polished(Solution.of(best.scene, fine).forgiving())
     rivals = [(float(each.scene.mass[0]), cost - least) for cost, each in finalists]
-    unlensed = best.moved(best.scene.with_neighbours(best.scene.shapes[2 : best.scene.unlensed]))
-    unlensed = search.refined(unlensed, 3, lens=True)
+    neighbours = best.scene.shapes[LENS_SETS : best.scene.unlensed]
+    unlensed = search.refined(best.moved(best.scene.with_neighbours(neighbours)), 3, lens=True)
     return Found(best, centre, exposures, expected, unlensed, rivals, search.error(best))
 
 

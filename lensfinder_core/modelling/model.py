@@ -103,7 +103,8 @@ class Fit:
         model = LensModel(scene.shifted(*found.centre), dict(zip(usable, amplitudes, strict=True)))
         used = (each.about(*np.negative(found.centre)) for each in found.exposures)
         arcs = sum(np.sum(band.arcs**2 / band.variance) for band in last.bands)
-        chi2 = np.hstack([b.residual**2 / b.variance for b in last.bands]).mean()
+        misfits = [(b.residual**2 / b.variance, np.hypot(b.frame.x, b.frame.y)) for b in last.bands]
+        chi2 = np.hstack([squares[radii < field] for squares, radii in misfits]).mean()
         by_band = dict(zip(usable, used, strict=True))
         lights = (b.image(slice(1, None)) ** 2 / b.variance for b in last.bands)
         depths = {band: math.sqrt(each.sum()) for band, each in zip(usable, lights, strict=True)}

@@ -8,6 +8,7 @@ from itertools import batched
 import numpy as np
 import pyarrow as pa
 
+from lensfinder.errors import InputError
 from lensfinder.execution.runners import stop_if_cancelled
 from lensfinder.fitting.jobs import OBJECTS_IN_TASK, Columns, Job, Seeing
 from lensfinder.fitting.measuring import measure, size_arcsec
@@ -44,7 +45,8 @@ def fit_candidates(run: RunFolder, top: int | None, job: Job) -> pa.Table:
     """Returns their catalog, and refreshes the run's. The caller holds the lock."""
     selection, models = read_selection(run), MassModels(run)
     run_outputs(run.folder, job.overwrite).check(RESULT_FILES)
-    rows = selection.rows.slice(0, top)
+    if not len(rows := selection.rows.slice(0, top)):
+        raise InputError(f"{run.folder} has no candidates to fit. Try `lensfinder rank --top N`.")
     keys, redshifts = models.keys(rows), _redshifts(run, rows, models, job)
     psfs = files_fingerprint(list_files(job.seeing.urls))
     settings = fingerprint(METHOD, psfs, job.seeing.fwhm_arcsec)

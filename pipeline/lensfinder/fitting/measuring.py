@@ -8,6 +8,7 @@ import numpy as np
 
 from lensfinder.reports.model_files import exposure_of
 from lensfinder.reports.model_pictures import model_picture
+from lensfinder.reports.views import wavelength_and_gain
 from lensfinder.storage.model_records import ModelRecord
 from lensfinder.surveys.images.band_choice import offered
 from lensfinder.surveys.images.band_cutouts import BandCutout
@@ -51,12 +52,17 @@ def measure(
         "fit_arc_mag": about[band]["arc_mag"],
         "fit_psf": about[band]["psf_source"],
     }
-    # A blurred band would hide the arcs of a sharp one.
-    widths = {name: each.fwhm_arcsec for name, each in fit.exposures.items()}
-    sharp = [name for name in about if widths[name] < 2 * min(widths.values())]
-    clearest = sorted(sharp, key=fit.depths.__getitem__)[-3:]
-    picture = model_picture(fit, [name for name in about if name in clearest])
+    picture = model_picture(fit, _shown(fit, cutouts, tile.survey if tile else ""))
     return ModelRecord.of(fit.model, about, columns), picture
+
+
+def _shown(fit: Fit, cutouts: dict[str, BandCutout], survey: str) -> dict[str, float]:
+    """The bands for a picture, with their gains. A blurred band would hide a sharp one's arcs."""
+    widths = {name: each.fwhm_arcsec for name, each in fit.exposures.items()}
+    sharp = [name for name in widths if widths[name] < 2 * min(widths.values())]
+    clearest = sorted(sharp, key=fit.depths.__getitem__)[-3:]
+    found = {name: wavelength_and_gain(name, cutouts[name].zero_point, survey) for name in clearest}
+    return {name: found[name][1] for name in sorted(found, key=lambda name: found[name][0])}
 
 
 def _about(fit: Fit, band: BandCutout) -> dict[str, Any]:

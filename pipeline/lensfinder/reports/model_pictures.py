@@ -1,6 +1,6 @@
 """A mass model as one picture: data, model, residual and source plane, with north up."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 from contourpy import contour_generator
@@ -9,6 +9,7 @@ from scipy import ndimage
 
 from lensfinder.reports.overlays import bar_and_compass
 from lensfinder.reports.pictures import alike, to_png
+from lensfinder.reports.views import balanced
 from lensfinder_core.modelling.model import Fit, LensModel
 from lensfinder_core.modelling.profiles import Array
 from lensfinder_core.modelling.solver import FLOOR
@@ -19,8 +20,8 @@ _LABELS = ("data", "model", "residual", "source")
 _CURVE = (95, 224, 197)
 
 
-def model_picture(fit: Fit, bands: Sequence[str]) -> bytes:
-    """A PNG in up to three `bands`, from blue to red. The residual is that of them all."""
+def model_picture(fit: Fit, bands: dict[str, float]) -> bytes:
+    """A PNG in up to three `bands`, from blue to red, each with its gain as in `views.Band`."""
     model, reach = fit.model, fit.field_arcsec
     lensed, centre = model.scene.has_source, model.scene.shapes[0, :2]
     source_reach = model.scene.mass[0] if lensed else reach
@@ -28,13 +29,15 @@ def model_picture(fit: Fit, bands: Sequence[str]) -> bytes:
     data, fitted, residual, source = np.swapaxes(parts, 0, 1)
     grey = np.nan_to_num(residual).sum(0) / np.sqrt(len(bands)) / RESIDUAL_SIGMA
     grey = np.repeat(127.5 * (1 + grey.clip(-1, 1))[..., None], 3, axis=2).astype(np.uint8)
+    gains = balanced([gain * fit.exposures[band].noise[0] for band, gain in bands.items()])
+    data, fitted, source = (each * gains[:, None, None] for each in (data, fitted, source))
     panels = [*alike([data, fitted]), grey, *alike([source])]
     image = Image.fromarray(np.hstack(panels))
     draw, font = ImageDraw.Draw(image), ImageFont.load_default(PANEL_PX // 9)
 
     def label(panel: int, x: float, y: float, text: str, anchor: str) -> None:
         at = (panel + x) * PANEL_PX, y * PANEL_PX
-        draw.text(at, text, "white", font, anchor, stroke_width=1, stroke_fill="black")
+        draw.text(at, text, "white", font, anchor, stroke_width=2, stroke_fill="black")
 
     for curves in _critical_curves(model) if lensed else ():
         for panel, half, points in zip((1, 3), (reach, source_reach), curves, strict=True):

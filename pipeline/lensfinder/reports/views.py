@@ -59,10 +59,8 @@ class View:
     ) -> NDArray[np.uint8]:
         """In colour, unless `band` names one that it has."""
         shown = [each for each in self.bands if each.name == band] or self._coloured()
-        gains = np.array([each.gain * each.noise for each in shown])
-        gains = np.nan_to_num(gains / np.median(gains if shown else 1), nan=1)
         pixels, noise = [each.pixels for each in shown], [each.noise for each in shown]
-        gains = gains.clip(1 / MOST_GAIN, MOST_GAIN)
+        gains = balanced([each.gain * each.noise for each in shown])
         sharp = [each.sharp for each in shown]
         return picture(pixels, noise, gains=gains, sharp=sharp, stretch=stretch, subtract=subtract)
 
@@ -77,6 +75,18 @@ class View:
             return [*scored[:2], scored[:4][-1]]
         others = [band for band in usable if not band.scored][len(scored) - 3 :]
         return sorted(scored + others, key=lambda band: band.wavelength_nm)
+
+
+def wavelength_and_gain(band: str, zero_point: float | None, survey: str) -> tuple[float, float]:
+    nm = wavelength_nm(band, survey) or _TYPICAL_NM
+    unit = np.nan if zero_point is None else 10 ** (-0.4 * zero_point)
+    return nm, unit / min(nm, FLAT_FROM_NM) ** 2
+
+
+def balanced(noises: Sequence[float]) -> NDArray[np.float64]:
+    """Weights for bands in units of their noise, from how bright that noise is on screen."""
+    gains = np.nan_to_num(np.divide(noises, np.median(noises or 1)), nan=1)
+    return np.asarray(gains.clip(1 / MOST_GAIN, MOST_GAIN))
 
 
 def shown_part(theta_e_arcsec: float, pixel_scale_arcsec: float) -> slice:
@@ -136,11 +146,8 @@ def _bands(
     bands, tile = [], layout.tile if layout else None
     for name, image, sigma in zip(names, pixels, noise.tolist(), strict=True):
         if sigma > 0 and np.isfinite(image).any():
-            nm = wavelength_nm(name, tile.survey if tile else "") or _TYPICAL_NM
             zero_point = tile.image(name).zero_point if tile and name in tile.bands else None
-            unit = np.nan if zero_point is None else 10 ** (-0.4 * zero_point)
+            nm, gain = wavelength_and_gain(name, zero_point, tile.survey if tile else "")
             sharp = name in tile.sharp_bands if tile and tile.sharp_bands else True
-            bands.append(
-                Band(name, image, sigma, nm, unit / min(nm, FLAT_FROM_NM) ** 2, scored, sharp)
-            )
+            bands.append(Band(name, image, sigma, nm, gain, scored, sharp))
     return bands
