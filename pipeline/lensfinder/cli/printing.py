@@ -124,7 +124,7 @@ def fit(call: Call, inputs: list[str], out: str | None, models: str | None) -> N
     if not (run := run_among(inputs)) and not out:
         raise InputError(f"{redact(inputs[0])} is not a run. To fit files, add --out TABLE.")
     table = call()
-    print(f"Fitted {len(table):,} objects, of which {table['fit_ok'].sum():,} are fit_ok.")
+    print(f"Objects fitted: {len(table):,}; with fit_ok: {table['fit_ok'].sum():,}.")
     for note, count in Counter(filter(None, table["fit_note"])).most_common():
         print(f"  {count:,}: {note}")
     if run:
