@@ -9,9 +9,11 @@ import gc
 import os
 import platform
 
-# For workers of one thread, in which each block needs what the last one did. A shard of four bands
-# is past the largest threshold that glibc allows, and a thread's own heap is unmapped when empty.
-ONE_HEAP = {"MALLOC_MMAP_MAX_": "0", "MALLOC_ARENA_MAX": "1"}
+# For our own workers. A thread's own heap would be unmapped when empty, and huge pages make it
+# cheap to map PyTorch's large arrays, as they do NumPy's.
+ONE_HEAP = {"MALLOC_ARENA_MAX": "1", "THP_MEM_ALLOC_ENABLE": "1"}
+# Larger arrays are mapped. In the heap, small ones would settle in the hole that each batch leaves.
+_LARGEST_IN_HEAP = 2**24
 # The parameters' numbers in malloc.h.
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
 
@@ -20,7 +22,7 @@ def reuse_freed_memory() -> None:
     if platform.libc_ver()[0] == "glibc":
         one_heap = ONE_HEAP.items() <= os.environ.items()
         ctypes.CDLL(None).mallopt(_TRIM_THRESHOLD, 2**30 if one_heap else 2**28)
-        ctypes.CDLL(None).mallopt(_MMAP_THRESHOLD, 2**25)
+        ctypes.CDLL(None).mallopt(_MMAP_THRESHOLD, _LARGEST_IN_HEAP)
 
 
 def dask_setup(worker: object) -> None:

@@ -137,8 +137,11 @@ def _rims(
     grid: Grid, x: Floats, y: Floats, step: tuple[float, float]
 ) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
     offsets = np.arange(-_HALF_PX, _HALF_PX + 1)
-    columns, rows = x[:, None] + offsets * step[0], y[:, None] + offsets * step[1]
-    edge = ~grid.holds(x=columns[:, [0, -1]], y=rows[:, [0, -1]]).all(axis=1)
+    across, down, x, y = offsets * step[0], offsets * step[1], x[:, None], y[:, None]
+    edge = ~grid.holds(x=x + across[[0, -1]], y=y + down[[0, -1]]).all(axis=1)
     # Bands rarely end on the very same pixel, so the rim of the tile does not count as masked.
-    inner = [(columns > 2) & (columns < grid.width - 3), (rows > 2) & (rows < grid.height - 3)]
+    inner = [
+        (across > 2 - x) & (across < grid.width - 3 - x),
+        (down > 2 - y) & (down < grid.height - 3 - y),
+    ]
     return edge, np.stack(inner, axis=1)
