@@ -64,7 +64,7 @@ def test_the_grading_page_fits_grades_and_prints(run, page, tmp_path, request):
             for rank, size in enumerate(SIZES, 1):
                 assert page.evaluate(SHOWS % f"Rank {rank}")
                 page.set_viewport_size(size)
-                needed = "#grader, #views img, [data-grade], #mosaic"
+                needed = "#grader, #views figure img, [data-grade], #mosaic"
                 assert page.evaluate(OUTSIDE % (needed, "innerHeight")) == []
                 page.keyboard.type("b")
             assert page.evaluate(SHOWS % "2 of 9")
