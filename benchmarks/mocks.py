@@ -51,18 +51,24 @@ def survey_of(scratch, instrument, objects):
 
 
 @kept
-def real_field(folder, copies, bands):
-    """The real KiDS field at several places on the sky, and all that is detected in it."""
+def real_field(folder, copies, bands, across=1):
+    """The real KiDS field at several places on the sky, and all that is detected in it.
+
+    Each tile holds the field `across` times along x, and as many times along y.
+    """
     field = Path(os.environ["LENSFINDER_REAL_DATA"], "kids/field")
     timed(command_line("search", field / "field_r.fits.fz", out=folder / "run"))
     found = pa.concat_tables(lensfinder.Run.open(folder / "run").scored(["x", "y"]))
     (folder / "tiles").mkdir()
     for band in bands:
         (pixels, header), places = fits.getdata(field / f"field_{band}.fits.fz", header=True), []
+        down, along = (np.mgrid[:across, :across].reshape(2, -1).T * pixels.shape).T[..., None]
+        x, y = (along + found["x"].to_numpy()).ravel(), (down + found["y"].to_numpy()).ravel()
+        pixels = np.tile(pixels, (across, across))
         for number in range(copies):
-            header["CRVAL1"] += 0.5
+            header["CRVAL1"] += 0.5 * across
             fits.writeto(folder / f"tiles/field{number}_{band}.fits", pixels, header)
-            places.append(WCS(header).pixel_to_world_values(found["x"], found["y"]))
+            places.append(WCS(header).pixel_to_world_values(x, y))
     ra, dec = np.hstack(places)
     truth = pa.table({"ra": ra, "dec": dec, "is_lens": np.zeros(len(ra), bool)})
     csv.write_csv(truth, folder / "truth.csv")

@@ -7,6 +7,7 @@ from torch import nn
 
 from lensfinder_core.nets import paper
 from lensfinder_core.nets.compact import compact
+from lensfinder_core.nets.dense import dense
 from lensfinder_core.nets.dihedral import Dihedral
 from lensfinder_core.nets.polar import Polar
 from lensfinder_core.nets.regressor import MeanVarianceNet
@@ -16,6 +17,7 @@ ARCHITECTURES: dict[str, Callable[..., nn.Module]] = {
     "polar": Polar,
     "compact": compact,
     "dihedral": Dihedral,
+    "dense": dense,
     "baseline": paper.baseline,
     "residual": paper.residual,
     "views": paper.Views,

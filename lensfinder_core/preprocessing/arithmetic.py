@@ -31,3 +31,15 @@ def constant(values: np.ndarray, device: torch.device) -> Tensor:
     """A tensor to cache: training can use it even if scoring was the first to ask."""
     with torch.inference_mode(False):
         return torch.tensor(values, dtype=torch.float32, device=device)
+
+
+def as_averages(weights: np.ndarray, device: torch.device) -> Tensor:
+    return constant(weights / weights.sum(1, keepdims=True), device)
+
+
+def binning(edges_px: np.ndarray, device: torch.device) -> Tensor:
+    """(cell, pixel) weights of the means between edges, which count from an image's centre."""
+    side = round(2 * edges_px[-1])
+    centres = np.arange(side) - side // 2
+    highs = np.minimum(edges_px[1:, None], centres + 0.5)
+    return as_averages((highs - np.maximum(edges_px[:-1, None], centres - 0.5)).clip(min=0), device)

@@ -42,6 +42,11 @@ def sigmas(pixels: Tensor) -> Tensor:
     """Each band in units of its noise above its sky; 0 where invalid."""
     if pixels.ndim != 4 or pixels.shape[-2:] != (STAMP_PX, STAMP_PX):
         raise ValueError(f"expected stamps of shape (N, B, 101, 101), got {tuple(pixels.shape)}")
+    return in_sigmas(pixels)
+
+
+def in_sigmas(pixels: Tensor) -> Tensor:
+    """`sigmas` of images of any size."""
     sky, noise = measure_background(pixels)
     scaled = (pixels - sky[..., None, None]).div_(noise[..., None, None])
     return scaled.nan_to_num_(0.0, 0.0, 0.0).clamp_(-_BRIGHTEST_SIGMA, _BRIGHTEST_SIGMA)

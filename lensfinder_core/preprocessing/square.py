@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from lensfinder_core import STAMP_PX
-from lensfinder_core.preprocessing.arithmetic import asinh, constant, on_both_axes
+from lensfinder_core.preprocessing.arithmetic import as_averages, asinh, binning, on_both_axes
 from lensfinder_core.preprocessing.background import sigmas
 
 INPUT_PX = 65
@@ -82,23 +82,15 @@ def _fovea(device: torch.device) -> Tensor:
     """(65, 101) binning: single pixels at the centre, where arcs are small, three at the rim."""
     steps = np.arange(INPUT_PX + 1) - INPUT_PX / 2
     edges = steps * (1 + (STAMP_PX / INPUT_PX - 1) * np.abs(steps / steps[-1]) ** 3)
-    centres = np.arange(STAMP_PX) - STAMP_PX // 2
-    overlap = np.minimum(edges[1:, None], centres + 0.5) - np.maximum(
-        edges[:-1, None], centres - 0.5
-    )
-    return _as_averages(overlap.clip(min=0), device)
+    return binning(edges, device)
 
 
 @cache
 def _blur(device: torch.device) -> Tensor:
     apart = np.subtract.outer(np.arange(INPUT_PX), np.arange(INPUT_PX))
-    return _as_averages(np.exp(-0.5 * (apart / 2.0) ** 2) * (np.abs(apart) <= 7), device)
+    return as_averages(np.exp(-0.5 * (apart / 2.0) ** 2) * (np.abs(apart) <= 7), device)
 
 
 def fovea_centres_px() -> np.ndarray:
     """How far each row or column of the foveated grid is from the stamp's centre."""
     return np.asarray(_fovea(torch.device("cpu")).numpy() @ (np.arange(STAMP_PX) - STAMP_PX // 2))
-
-
-def _as_averages(weights: np.ndarray, device: torch.device) -> Tensor:
-    return constant(weights / weights.sum(1, keepdims=True), device)

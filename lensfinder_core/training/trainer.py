@@ -165,7 +165,9 @@ def augment(network: nn.Module, inputs: Tensor, recipe: Recipe) -> Tensor:
     if isinstance(network, Polar):
         # A polar image's channels are contrasts and positions, which no gain would scale.
         return inputs.roll(int(torch.randint(inputs.shape[2], ())), 2)
-    drawn = torch.randint(ORIENTATIONS, (len(inputs),)).tolist()
-    inputs = torch.stack([orient(image, g) for image, g in zip(inputs, drawn, strict=True)])
+    drawn, inputs = torch.randint(ORIENTATIONS, (len(inputs),)), inputs.clone()
+    for orientation in range(1, ORIENTATIONS):
+        rows = (drawn == orientation).nonzero()[:, 0].to(inputs.device)
+        inputs[rows] = orient(inputs[rows], orientation)
     gain, offset = torch.empty(2, len(inputs), 1, 1, 1).uniform_(-1, 1).to(inputs.device)
     return torch.addcmul(offset * recipe.offset, inputs, 1 + gain * recipe.gain)
