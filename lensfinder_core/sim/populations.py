@@ -63,9 +63,9 @@ class Population:
         impostors = [each * self.impostor_shares.get(kind, 0.0) for kind in _IMPOSTORS]
         return [self.lens_fraction - quasars, quasars, *impostors]
 
-    def with_more(self, *kinds: str) -> Population:
-        """The same, with these impostors half as common again."""
-        shares = {k: v * (1.5 if k in kinds else 1) for k, v in self.impostor_shares.items()}
+    def with_more(self, *kinds: str, times: float = 1.5) -> Population:
+        """The same, with these impostors more common."""
+        shares = {k: v * (times if k in kinds else 1) for k, v in self.impostor_shares.items()}
         return replace(self, impostor_shares=shares)
 
 

@@ -89,8 +89,12 @@ def simulated_round(
     seed: int,
     device: str = "cpu",
     pictures: GalaxyPictures | None = None,
+    mostly_faint: bool = False,
 ) -> Iterator[Batch]:
-    """Up to `count` fresh stamps from this member's own population and PSFs."""
+    """Up to `count` fresh stamps from this member's own population and PSFs.
+
+    With `mostly_faint` the non-lenses are more like a survey's, which a screen must learn to stop.
+    """
     own, pictures = CURRICULA[member % len(CURRICULA)], pictures and pictures.to(device)
     instrument = replace(
         instrument,
@@ -103,6 +107,8 @@ def simulated_round(
     start = _first_index(member, round_)
     for seen, first, share in _band_sets(instrument, count):
         population = _population(member, own, seen, from_the_ground)
+        if mostly_faint:
+            population = replace(population.with_more("faint", times=6), lens_fraction=0.3)
         simulator = Simulator(seen, population, seed, device, pictures)
         for stamps in simulator.batches(share, start=start + first):
             truth, draws = stamps.truth, Draws(seed + 1, stamps.truth["index"], device)

@@ -59,10 +59,17 @@ class SimulatedStamps:
         instrument, seed = TRAINING_INSTRUMENTS[self.name], self.recipe.seed
         if self.recipe.colours_only and member < self.recipe.members:
             return partial(colour_round, instrument, member, seed=seed, device=device)
+        return self._rounds(member, device)
+
+    def screen_source(self, device: str) -> DataSource:
+        return self._rounds(self.recipe.members + 1, device, mostly_faint=True)
+
+    def _rounds(self, member: int, device: str, *, mostly_faint: bool = False) -> DataSource:
         pictures = cache(lambda: load_pictures(self.galaxies).to(device) if self.galaxies else None)
         return lambda round_, count: simulated_round(
-            instrument, member, round_, count, seed=seed, device=device, pictures=pictures()
-        )
+            TRAINING_INSTRUMENTS[self.name], member, round_, count, seed=self.recipe.seed,
+            device=device, pictures=pictures(), mostly_faint=mostly_faint,
+        )  # fmt: skip
 
     def held_out(self, device: str, most: int | None = None) -> Iterator[Batch]:
         instrument = replace(TRAINING_INSTRUMENTS[self.name], drops_bands=False)

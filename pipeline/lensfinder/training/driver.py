@@ -166,7 +166,7 @@ def _save(
     held_out = cards.held_out_arrays(scores, truth)
     if isinstance(dataset, SimulatedStamps):
         log.info("Training the screening network.")
-        source, null = dataset.source(recipe.members + 1, device), held_out[null_key(bands)]
+        source, null = dataset.screen_source(device), held_out[null_key(bands)]
         screen = distillation.distil(committee, source, recipe, null, device=device)
     if screen:
         spec = Network(architecture=distillation.ARCHITECTURE, options=distillation.OPTIONS)
