@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from scipy import signal
 
 from lensfinder_core.modelling import trust
 from lensfinder_core.modelling.fitter import find_model
@@ -28,6 +27,9 @@ class LensModel:
 
     def images(self, band: str, exposure: Exposure) -> tuple[Array, Array]:
         """The unlensed light with the sky, and the arcs, blurred by the exposure's PSF."""
+        # Every command imports this module, and few need the half second that this takes.
+        from scipy import signal
+
         psf = np.ones((1, 1)) if exposure.psf is None else exposure.psf / exposure.psf.sum()
         sides = zip(exposure.pixels.shape, psf.shape, strict=True)
         rows, columns = (np.arange(-(reach // 2), side + reach // 2) for side, reach in sides)

@@ -1,6 +1,5 @@
 """Run tasks on a Dask cluster, with a bounded number in flight."""
 
-# Older releases of Dask cannot evaluate `Future[Any]`.
 import itertools
 import logging
 import time
@@ -12,6 +11,7 @@ from queue import Empty, SimpleQueue
 from typing import Any
 
 from distributed import Client, Future, KilledWorker, WorkerPlugin
+from distributed.protocol import pickle
 from distributed.scheduler import NoWorkerError
 
 from lensfinder.errors import LensfinderError, TransientError
@@ -42,10 +42,14 @@ class Cancellations(WorkerPlugin):
 
 
 class Call:
-    """Keeps Dask from searching a task's arguments for graph keys, and from logging them."""
+    """A task and its item, which only a worker unpickles.
+
+    So Dask neither searches them for graph keys nor logs them, and its scheduler is spared the
+    import of our libraries.
+    """
 
     def __init__[Item, Result](self, task: Callable[[Item], Result], item: Item) -> None:
-        self.task, self.item = task, item
+        self.pickled: bytes = pickle.dumps((task, item))
         name = getattr(getattr(task, "func", task), "__name__", "task")
         self.key = f"{name}-{uuid.uuid4().hex}"
 
@@ -53,7 +57,8 @@ class Call:
         is_cancelled.set(lambda: self.key in _cancelled_keys)
         try:
             with storage_faults():
-                return self.task(self.item)
+                task, item = pickle.loads(self.pickled)
+                return task(item)
         except LensfinderError as error:
             # Without its chain, whose links may hold credentials or refuse to be pickled.
             failure = type(error)(str(error))

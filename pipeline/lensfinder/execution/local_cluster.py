@@ -40,7 +40,10 @@ CLUSTER_OPTIONS = {
     "preload": [memory.__name__],
 }
 CONFIG = {
+    # With no dashboard to show them, Dask's measurements would take 5% of two cores.
     "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.system-monitor.interval": "30s",
     # The runner gives the tasks of a dead worker their second chance.
     "distributed.scheduler.allowed-failures": 0,
     "distributed.scheduler.no-workers-timeout": "3 minutes",

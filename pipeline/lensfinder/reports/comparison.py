@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from scipy.stats import rankdata
 
 from lensfinder.errors import redact
 from lensfinder.reports.plots import BLUE, GREY, ORANGE, panels, png
@@ -29,7 +28,7 @@ def comparison(run: RunFolder, selection: Selection, verdicts: Verdicts) -> dict
         return None
     scores = np.array([joined[name].to_numpy() for name in ("score", OTHER)])
     # Tied objects all take the last of their places, as they pass a threshold together.
-    ranks = rankdata(-scores, "max", axis=1).astype(int)
+    ranks = np.array([np.searchsorted(np.sort(each), each, "right") for each in -scores])
     ids = {
         KNOWN: [lens.id for lens in ranking.known if lens.id],
         LENSES: verdicts.lenses(),
