@@ -16,6 +16,8 @@ Pixels = NDArray[np.float32]
 Floats = NDArray[np.float64]
 Indices = NDArray[np.int64]
 
+_GAP_CELL_PX = 16
+
 
 class Placement(NamedTuple):
     """Stamps centred on (x, y) of an image.
@@ -61,6 +63,30 @@ def _copy_window(image: Pixels, x0: int, y0: int, window: Pixels) -> None:
         window[max(-y0, 0) :, max(-x0, 0) :][: len(part), : part.shape[1]] = part
 
 
-def reach_px(step: float) -> int:
+def near_gaps(image: Pixels, *, x: Indices, y: Indices, reaches: Indices) -> NDArray[np.bool_]:
+    """True for each window about (x, y) that holds a NaN, and for some that only come close."""
+    (height, width), side = image.shape, _GAP_CELL_PX
+    outside = (np.minimum(x, y) < reaches) | (x + reaches >= width) | (y + reaches >= height)
+    if outside.all():
+        return np.asarray(outside)
+    # A maximum is NaN if any of its values is.
+    strips = np.array([image[top : top + side].max(axis=0) for top in range(0, height, side)])
+    cells = np.isnan(np.maximum.reduceat(strips, np.arange(0, width, side), axis=1))
+    sums = np.pad(cells.cumsum(axis=0).cumsum(axis=1), (1, 0))
+    (left, right), (bottom, top) = (
+        np.clip([(at - reaches) // side, (at + reaches) // side + 1], 0, count)
+        for at, count in ((x, cells.shape[1]), (y, cells.shape[0]))
+    )
+    holes = sums[top, right] - sums[top, left] - sums[bottom, right] + sums[bottom, left]
+    return np.asarray(outside | (holes > 0))
+
+
+def reach_px(step: float, side: int = STAMP_PX) -> int:
     """How far from its centre a stamp with this step, and no rotation, reads the image."""
-    return int(np.ceil(abs(step) * (STAMP_PX // 2) + 2 * max(abs(step), 1) + 0.5))
+    return int(np.ceil(abs(step) * (side // 2) + 2 * max(abs(step), 1) + 0.5))
+
+
+def without_blank_bands(pixels: Pixels) -> tuple[Pixels, list[bool] | None]:
+    """Stamps less the bands that none of them has, and which bands those left are, if not all."""
+    held = ~np.isnan(np.fmax.reduce(pixels, axis=(0, 2, 3)))
+    return (pixels[:, held], held.tolist()) if held.any() and not held.all() else (pixels, None)

@@ -1,5 +1,6 @@
 """What every radius network gives, and the mean-variance network of Agarwal et al. (2024)."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -21,7 +22,8 @@ class Regressor(nn.Module):
     `features` has no weights, so training computes it once for each image and keeps the result.
     """
 
-    def features(self, images: Tensor) -> Tensor:
+    def features(self, images: Tensor, present: Sequence[bool] | None = None) -> Tensor:
+        """If the images lack some bands, `present` tells which they hold."""
         return images
 
     def augment(self, features: Tensor, generator: torch.Generator) -> Tensor:

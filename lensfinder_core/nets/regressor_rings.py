@@ -1,5 +1,8 @@
 """Our radius network: convolutions in polar coordinates, and a vote from each radius."""
 
+from collections.abc import Sequence
+
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -8,25 +11,33 @@ from lensfinder_core.nets.regressor import Mixture, Regressor
 from lensfinder_core.preprocessing.radius_input import CHANNELS_PER_BAND, polar_features
 
 
+class _Transposed(nn.Conv2d):
+    """Its terms are (radius, angle) and its maps (angle, radius): oneDNN likes a long last axis."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        weight = self.weight.mT.contiguous(memory_format=torch.channels_last)
+        return functional.conv2d(x, weight, None, self.stride[::-1], self.padding[::-1])
+
+
 class _AroundTheRing(nn.Module):
-    """A 3x3 convolution on (radius, angle) that wraps in angle, with batch norm and ReLU."""
+    """A 3x3 convolution that wraps in angle, with batch norm and ReLU."""
 
     def __init__(self, inputs: int, outputs: int, stride: tuple[int, int]) -> None:
         super().__init__()
-        self.conv = nn.Conv2d(inputs, outputs, 3, stride, padding=(1, 0), bias=False)
+        self.conv = _Transposed(inputs, outputs, 3, stride, padding=(1, 0), bias=False)
         self.norm = nn.BatchNorm2d(outputs)
         self.wrap = 3 - stride[1]
 
     def forward(self, x: Tensor) -> Tensor:
         # Joined with the channels last, so that the gradient keeps the fast memory layout too.
         x = x.movedim(1, 3)
-        x = torch.cat([x, x[:, :, : self.wrap]], dim=2).movedim(3, 1)
+        x = torch.cat([x, x[:, : self.wrap]], dim=1).movedim(3, 1)
         return functional.relu(self.norm(self.conv(x)), inplace=True)
 
 
 def _along_the_radius(inputs: int, outputs: int, size: int) -> nn.Module:
     return nn.Sequential(
-        nn.Conv2d(inputs, outputs, (size, 1), padding=(size // 2, 0), bias=False),
+        _Transposed(inputs, outputs, (size, 1), padding=(size // 2, 0), bias=False),
         nn.BatchNorm2d(outputs),
         nn.ReLU(inplace=True),
     )
@@ -79,22 +90,22 @@ class RingNet(Regressor):
         self.vote = nn.Linear(4 * width, 3)
         nn.init.zeros_(self.vote.weight)
 
-    def features(self, images: Tensor) -> Tensor:
-        read = images[:, : self.bands].clone() if images.shape[1] > self.bands else images
-        for band in images[:, self.bands :].unbind(1):
+    def features(self, images: Tensor, present: Sequence[bool] | None = None) -> Tensor:
+        bands = np.flatnonzero(present or [True] * images.shape[1])
+        # The features of an absent band are 0.
+        held = np.unique(bands.clip(max=self.bands - 1)).tolist()
+        read = images[:, : len(held)].clone() if len(bands) > len(held) else images
+        for band in images[:, len(held) :].unbind(1):
             absent = read[:, -1].isnan().all((1, 2))
             read[absent, -1] = band[absent]
-        # The features of a band that no stamp has are 0.
-        held = ~read.isnan().transpose(0, 1).flatten(1).all(1)
-        held[0] |= ~held.any()
         found = polar_features(
-            read[:, held],
+            read,
             rings=self.rings,
             step_px=self.step_px,
             angles=self.angles,
             reach_px=self.reach_px,
         ).unflatten(1, (CHANNELS_PER_BAND, -1))
-        features: Tensor = found.new_zeros(*found.shape[:2], len(held), *found.shape[3:])
+        features: Tensor = found.new_zeros(*found.shape[:2], self.bands, *found.shape[3:])
         features[:, :, held] = found
         return features.flatten(1, 2)
 
@@ -104,18 +115,20 @@ class RingNet(Regressor):
         return features.flip(3) if mirror % 2 else features
 
     def views(self, features: Tensor) -> list[Tensor]:
-        return [features, features.flip(3)]
+        # Laid out as `encode` reads them, once for all the networks.
+        turned = features.mT.contiguous(memory_format=torch.channels_last)
+        return [turned.mT, turned.flip(2).mT]
 
     def encode(self, features: Tensor) -> tuple[Tensor, Mixture]:
-        x = self.fine(features)
-        x = self.coarse(x + self.radius_code.to(x.dtype))
+        x = self.fine(features.mT)
+        x = self.coarse(x + self.radius_code.mT.to(x.dtype))
         # The two images of a double lie opposite each other, with the ring midway between them.
-        near, far = x.movedim(1, 3).chunk(2, dim=2)
+        near, far = x.movedim(1, 3).chunk(2, dim=1)
         x = self.pairs(torch.cat([near + far, (near - far).abs()], dim=3).movedim(3, 1))
-        sectors = (1, x.shape[3])
+        sectors = (x.shape[2], 1)
         x = torch.cat([functional.avg_pool2d(x, sectors), functional.max_pool2d(x, sectors)], dim=1)
         x = self.profile(x)
-        cells = (x + self.context(x)).squeeze(3).transpose(1, 2).float()
+        cells = (x + self.context(x)).squeeze(2).transpose(1, 2).float()
         with torch.autocast(features.device.type, enabled=False):
             logit, offset, spread = self.vote(cells).unbind(dim=2)
             log_weight = logit.log_softmax(dim=1)

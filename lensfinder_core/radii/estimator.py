@@ -10,7 +10,7 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import nn
 
-from lensfinder_core.cutting import Floats
+from lensfinder_core.cutting import Floats, Pixels, without_blank_bands
 from lensfinder_core.devices import taking_turns
 from lensfinder_core.nets.regressor import Regressor
 from lensfinder_core.radii.calibration import Calibration, summarise
@@ -63,13 +63,15 @@ class RadiusEstimator:
             # cuDNN's default of TF32 would make a GPU disagree with a CPU.
             exact = torch.backends.cudnn.flags(enabled=True, allow_tf32=False)
             with taking_turns(self.device), exact:
-                values[:, rows], flags[:, rows] = self._batch(pixels[rows])
+                values[:, rows], flags[:, rows] = self._batch(np.asarray(pixels[rows], np.float32))
         (radius, error), doubted = values, np.less(lens_chance, _LEAST_LENS_CHANCE)
         error = np.where(doubted, np.maximum(error, _GUESS * radius), error)
         return Radii(radius, error, flags[0], flags[1], flags[2] | doubted)
 
-    def _batch(self, pixels: StampPixels) -> tuple[Any, Any]:
-        calibration, features = self.calibration, stamp_features(self.networks[0], pixels)
+    def _batch(self, pixels: Pixels) -> tuple[Any, Any]:
+        pixels, present = without_blank_bands(pixels)
+        calibration = self.calibration
+        features = stamp_features(self.networks[0], pixels, present=present)
         found = predict(self.networks, features, self.device)
         radius, sigma = found.theta_e_arcsec.clip(min=0), calibration.errors.sigma_arcsec(found)
         low, high = calibration.range_arcsec
@@ -77,7 +79,7 @@ class RadiusEstimator:
         # A ring too wide for the polar grid shows on the stamp at half its size.
         (unsure,) = (sigma > _SURE * radius).nonzero()
         if len(unsure):
-            far_radius, far_sigma = self._from_afar(pixels[unsure])
+            far_radius, far_sigma = self._from_afar(pixels[unsure], present)
             clearer = far_sigma * radius[unsure] < sigma[unsure] * far_radius
             wide = (far_radius > high) & clearer & (far_sigma < _SEEN * far_radius)
             radius[unsure[wide]], sigma[unsure[wide]] = far_radius[wide], far_sigma[wide]
@@ -91,7 +93,7 @@ class RadiusEstimator:
         error = np.where(outside | unlike, np.maximum(2 * error, (high - low) / 4), error)
         return np.where(empty, np.nan, [radius, error]), [outside, unlike, vague]
 
-    def _from_afar(self, pixels: StampPixels) -> tuple[Floats, Floats]:
-        network = self.networks[0]
-        found = predict([network], stamp_features(network, halved(pixels)), self.device)
+    def _from_afar(self, pixels: Pixels, present: list[bool] | None) -> tuple[Floats, Floats]:
+        features = stamp_features(self.networks[0], halved(pixels), present=present)
+        found = predict(self.networks[:1], features, self.device)
         return 2 * found.theta_e_arcsec, 2 * self.calibration.errors.sigma_arcsec(found)

@@ -44,8 +44,7 @@ def predict(networks: Sequence[Regressor], features: Tensor, device: str = "cpu"
     """
     quantiles, embeddings = [], []
     for batch in features.split(RADIUS_BATCH):
-        batch = batch.to(device, torch.float32, memory_format=torch.channels_last)
-        views = networks[0].views(batch)
+        views = networks[0].views(batch.to(device, torch.float32))
         outputs = [network.encode(view) for network in networks for view in views]
         parts = zip(*(radius for _, radius in outputs), strict=True)
         quantiles.append(_quantiles(Mixture(*(torch.cat(part, dim=1) for part in parts))))
@@ -71,12 +70,16 @@ def _quantiles(radius: Mixture) -> Tensor:
 
 @torch.no_grad()
 def stamp_features(
-    network: Regressor, pixels: StampPixels, dtype: torch.dtype = torch.float32
+    network: Regressor,
+    pixels: StampPixels,
+    dtype: torch.dtype = torch.float32,
+    present: Sequence[bool] | None = None,
 ) -> Tensor:
     """Features of (N, bands, 101, 101) stamps in any flux unit, with NaN for invalid pixels.
 
     The stamps are scaled by the committee's measure of sky and noise, but keep their own pixels:
-    the committee's coarser grid would blur the radius.
+    the committee's coarser grid would blur the radius. If they lack some bands, `present` tells
+    which they hold.
     """
     parts = []
     step = len(pixels) if isinstance(pixels, Tensor) and pixels.is_cuda else RADIUS_BATCH
@@ -84,7 +87,7 @@ def stamp_features(
         batch = torch.asarray(pixels[start : start + step], dtype=torch.float32, copy=True)
         sky, noise = measure_background(batch)
         batch.sub_(sky[..., None, None]).div_(noise[..., None, None])
-        parts.append(network.features(batch).to(dtype))
+        parts.append(network.features(batch, present).to(dtype))
     return torch.cat(parts)
 
 
