@@ -67,14 +67,15 @@ def networks(name, specs):
 def model(device):
     manifest = json.loads((MODEL / "manifest.json").read_text())
     record, null = manifest["screen"], arrays("held_out")["null/" + "+".join(manifest["bands"])]
-    (network,) = networks("screen", [record["network"]])
+    stages = [record, record["middle"]]
     committee = Committee(
         networks("committee", manifest["committee"]),
         SCHEMES[manifest["preprocessing"]],
         device=device,
         exact_above=float(np.quantile(null, 0.98)),
     )
-    screen = Screen(network, record["cut"], record.get("faintest", 0), device=device)
+    cuts = [*(stage["cut"] for stage in stages), record["early_cut"]]
+    screen = Screen(networks("screen", [s["network"] for s in stages]), cuts, device=device)
     return manifest["bands"], screen, committee
 
 
@@ -99,13 +100,14 @@ def search(device, models, where, bands, step, kept):
 
     def batches():
         for start in range(0, len(x), block.batch_size):
-            measured = block.measured(np.arange(start, min(start + block.batch_size, len(x))))
+            rows = np.arange(start, min(start + block.batch_size, len(x)))
+            measured = block.measured(rows) if kept == 1 else block.skimmed(rows)
             if kept == 1:
                 measured.pixels.cpu()
             yield measured
 
     present = [band in bands for band in known]
-    scores, stopped, _ = screen.sift(batches(), lambda stamps: committee.score(stamps, present))
+    scores, stopped, _ = screen.sift(batches(), lambda s, cuts: committee.score(s, present, cuts))
     if kept < 1:
         block.measured(np.argsort(-scores.score)[: int(kept * len(x))]).pixels.cpu()
     return 1 - stopped.mean()

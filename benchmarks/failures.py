@@ -56,8 +56,8 @@ def trials(files, kills, rng):
     yield f"SIGTERM at file {late}", partial(harm.interrupted, kind="terminate", at=late)
     for at in (early, files - 2):
         yield f"full disk at file {at}", partial(harm.full_disk, at=at)
-    yield "S3 refuses connections", partial(s3_outage, after=45, workers=2)
-    yield "S3 answers 503", partial(s3_outage, after=30, busy=True)
+    yield "S3 refuses connections", partial(s3_outage, after=65, workers=2)
+    yield "S3 answers 503", partial(s3_outage, after=61, busy=True)
     yield "crash in a tile's header", partial(harm.crashing_tile, poison="tile2_r.fits")
     yield "crash in a tile's pixels", crash_in_pixels
     for damage in harm.DAMAGES:

@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,14 +10,15 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from lensfinder_core.cutting import Pixels
+from lensfinder_core.cutting import Pixels, without_blank_bands
 from lensfinder_core.devices import chosen, taking_turns, while_memory_lasts
 from lensfinder_core.inference.folding import Optimised, fastest_dtype
 from lensfinder_core.inference.int8 import supports_int8
-from lensfinder_core.nets.polar import Polar
+from lensfinder_core.nets.polar import AUXILIARY, Polar
 from lensfinder_core.schemes import Scheme, shown_channels
 
 type Present = tuple[bool, ...]
+type Logits = NDArray[np.float32]
 
 # For a CPU, whose cache must hold them, and for a GPU, which small ones leave idle.
 SCORING_BATCHES = 64, 1024
@@ -35,10 +36,19 @@ class Scores:
     members: NDArray[np.float32]
     weights: Sequence[float] | None = None
     """Of the members, if they do not count equally."""
+    kinds: NDArray[np.float32] | None = None
+    """(object, kind) probabilities, from polar members. They mean nothing unless it was taught."""
 
     @classmethod
     def joined(cls, parts: Sequence[Scores]) -> Scores:
-        return cls(np.concatenate([part.members for part in parts]), parts[0].weights)
+        kinds = [part.kinds for part in parts if part.kinds is not None]
+        members = np.concatenate([part.members for part in parts])
+        return cls(members, parts[0].weights, np.concatenate(kinds) if kinds else None)
+
+    @property
+    def early(self) -> NDArray[np.float32]:
+        """The mean logit of the first half of the members."""
+        return np.asarray(self.members[:, : _early_members(self.members.shape[1])].mean(1))
 
     @property
     def score(self) -> NDArray[np.float32]:
@@ -84,57 +94,60 @@ class Committee:
         on_gpu = self.device.type != "cpu"
         polar = all(isinstance(member, Polar) for member in members)
         self._smallest = (_SMALLEST_POLAR_BATCHES if polar else _SMALLEST_BATCHES)[on_gpu]
-        self.batch_size = batches[on_gpu]
+        self.batch_size, self._outputs_each = batches[on_gpu], AUXILIARY if polar else 1
         self._members = members
         self._int8 = not on_gpu and supports_int8()
         self._has_cheaper = self._int8 or fastest_dtype(self.device) != torch.float32
         self._passes: dict[tuple[bool, Present], list[Optimised]] = {}
         self._lock = taking_turns(self.device) if on_gpu else threading.Lock()
 
-    def score(self, pixels: Pixels | Tensor, present: Sequence[bool] | None = None) -> Scores:
+    def score(
+        self,
+        pixels: Pixels | Tensor,
+        present: Sequence[bool] | None = None,
+        early_cuts: Logits | None = None,
+    ) -> Scores:
         """Score (object, band, 101, 101) stamps in any flux unit, with NaN for invalid pixels.
 
-        If they lack some of the committee's bands, `present` tells which of those they hold.
+        If they lack some of the committee's bands, `present` tells which of those they hold. A
+        stamp whose `Scores.early` is below its early cut gets NaN from the later members.
         """
         if not len(pixels):
-            return Scores(np.empty((0, len(self._members)), np.float32), self.weights)
-        return Scores(self._of_all(self._verdicts, pixels, present), self.weights)
-
-    def kinds(self, pixels: Pixels) -> NDArray[np.float32]:
-        """(object, kind) probabilities by the quick pass, if polar members have learned them."""
-
-        def chances(inputs: Tensor, present: Present) -> NDArray[np.float32]:
-            return self._outputs(inputs, [n.kinds for n in self._pass(self._has_cheaper, present)])
-
-        return Scores(self._of_all(chances, pixels, None), self.weights).score
-
-    def _of_all(
-        self,
-        judge: Callable[[Tensor, Present], NDArray[np.float32]],
-        pixels: Pixels | Tensor,
-        present: Sequence[bool] | None,
-    ) -> NDArray[np.float32]:
+            return self._scores(np.empty((0, len(self._members), self._outputs_each), np.float32))
         if present is None and isinstance(pixels, np.ndarray):
-            pixels, present = _without_blank_bands(pixels)
+            pixels, present = without_blank_bands(pixels)
         held = tuple(present or [True] * pixels.shape[1])
 
-        def in_batches_of(size: int) -> NDArray[np.float32]:
+        def in_batches_of(size: int) -> Logits:
             self.batch_size, parts = size, []
-            for stamps in torch.as_tensor(pixels).split(_BATCHES_HELD * size):
+            for start in range(0, len(pixels), _BATCHES_HELD * size):
+                rows = slice(start, start + _BATCHES_HELD * size)
+                stamps, cuts = torch.as_tensor(pixels[rows]), early_cuts
                 # cuDNN's default of TF32 would make the float32 pass inexact.
                 with self._lock, torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-                    inputs = self._in_batches(lambda b: self.scheme(b.to(self.device)), stamps)
-                    parts.append(judge(inputs, held))
+                    inputs = self._prepared(stamps)
+                    parts.append(self._verdicts(inputs, held, cuts if cuts is None else cuts[rows]))
             return np.concatenate(parts)
 
-        return while_memory_lasts(in_batches_of, self.batch_size, least=1)
+        return self._scores(while_memory_lasts(in_batches_of, self.batch_size, least=1))
 
-    def _verdicts(self, inputs: Tensor, present: Present) -> NDArray[np.float32]:
+    def _scores(self, outputs: Logits) -> Scores:
+        kinds = Scores(outputs, self.weights).score[:, 1:] if len(outputs) else outputs[:, 0, 1:]
+        return Scores(outputs[..., 0].copy(), self.weights, kinds if kinds.shape[1] else None)
+
+    def _verdicts(self, inputs: Tensor, present: Present, early_cuts: Logits | None) -> Logits:
         quick = self._has_cheaper and self.exact_above > -math.inf
-        logits = self._outputs(inputs, self._pass(quick, present))
-        if quick and (best := Scores(logits, self.weights).score > self.exact_above).any():
-            logits[best] = self._outputs(chosen(inputs, best), self._pass(False, present))
-        return logits
+        networks = self._pass(quick, present)
+        first = len(networks) if early_cuts is None else _early_members(len(networks))
+        outputs = np.full((len(inputs), len(networks), self._outputs_each), np.nan, np.float32)
+        outputs[:, :first] = self._outputs(inputs, networks[:first])
+        later = networks[first:]
+        hopeful = Scores(outputs[..., 0]).early >= (np.inf if early_cuts is None else early_cuts)
+        if later and hopeful.any():
+            outputs[hopeful, first:] = self._outputs(chosen(inputs, hopeful), later)
+        if quick and (best := self._scores(outputs).score > self.exact_above).any():
+            outputs[best] = self._outputs(chosen(inputs, best), self._pass(False, present))
+        return outputs
 
     def _pass(self, quick: bool, present: Present) -> list[Optimised]:
         if (quick, present) not in self._passes:
@@ -146,16 +159,24 @@ class Committee:
             ]
         return self._passes[quick, present]
 
-    def _outputs(self, inputs: Tensor, networks: Sequence[Scheme]) -> NDArray[np.float32]:
+    @torch.inference_mode()
+    def _outputs(self, inputs: Tensor, networks: Sequence[Optimised]) -> Logits:
+        """(object, network, output): a logit, and then the probabilities of any kinds."""
+
         def forward(batch: Tensor) -> Tensor:
             images = batch.contiguous(memory_format=torch.channels_last)
-            return torch.stack([network(images) for network in networks], 1)
+            if self._outputs_each > 1:
+                return torch.stack([network.with_kinds(images) for network in networks], 1)
+            return torch.stack([network(images) for network in networks], 1)[..., None]
 
-        return self._in_batches(forward, inputs).cpu().numpy()
+        parts = [forward(self._padded(b))[: len(b)] for b in inputs.split(self.batch_size)]
+        return torch.cat(parts).cpu().numpy()
 
     @torch.inference_mode()
-    def _in_batches(self, step: Callable[[Tensor], Tensor], items: Tensor) -> Tensor:
-        parts = [step(self._padded(batch))[: len(batch)] for batch in items.split(self.batch_size)]
+    def _prepared(self, stamps: Tensor) -> Tensor:
+        """Each band takes as much of a CPU's cache as a stamp."""
+        size = self.batch_size // (stamps.shape[1] if self.device.type == "cpu" else 1)
+        parts = [self.scheme(batch.to(self.device)) for batch in stamps.split(max(size, 1))]
         return torch.cat(parts) if len(parts) > 1 else parts[0]
 
     def _padded(self, batch: Tensor) -> Tensor:
@@ -166,6 +187,5 @@ class Committee:
         return torch.cat([batch, batch[:1].expand(missing, -1, -1, -1)]) if missing else batch
 
 
-def _without_blank_bands(pixels: Pixels) -> tuple[Pixels, list[bool] | None]:
-    held = ~np.isnan(np.fmax.reduce(pixels, axis=(0, 2, 3)))
-    return (pixels[:, held], held.tolist()) if held.any() and not held.all() else (pixels, None)
+def _early_members(count: int) -> int:
+    return max(count // 2, 1)

@@ -13,6 +13,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+type Noted = tuple[Tensor, NDArray[np.float32]]
+"""Stamps on a device, and on the host a number for each."""
+
 _gpu_lock = threading.RLock()
 
 
@@ -38,16 +41,21 @@ def chosen(items: Tensor, choice: NDArray[np.bool_]) -> Tensor:
     return items.index_select(0, torch.from_numpy(np.flatnonzero(choice)).to(items.device))
 
 
-def pooled(pieces: Iterable[Tensor], least: int) -> Iterator[Tensor]:
+def pooled(pieces: Iterable[Noted], least: int) -> Iterator[Noted]:
     """The same stamps in batches of at least `least` images, but for the last. Each band is one."""
-    waiting: list[Tensor] = []
+    waiting: list[Noted] = []
     for piece in pieces:
         waiting.append(piece)
-        if sum(map(len, waiting)) * piece.shape[1] >= least:
-            batch, waiting = torch.cat(waiting) if len(waiting) > 1 else piece, []
+        if sum(stamps.shape[:2].numel() for stamps, _ in waiting) >= least:
+            batch, waiting = _joined(waiting), []
             yield batch
     if waiting:
-        yield torch.cat(waiting)
+        yield _joined(waiting)
+
+
+def _joined(pieces: list[Noted]) -> Noted:
+    stamps, notes = zip(*pieces, strict=True)
+    return (torch.cat(stamps), np.concatenate(notes)) if len(pieces) > 1 else pieces[0]
 
 
 def while_memory_lasts[Result](work: Callable[[int], Result], size: int, least: int) -> Result:

@@ -5,7 +5,7 @@ lies beyond the image is NaN. Resampling keeps flux, and no stamp depends on the
 """
 
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 import torch
@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from lensfinder_core import STAMP_PX
-from lensfinder_core.cutting import Floats, Indices, Pixels, Placement, nearest, reach_px
+from lensfinder_core.cutting import Floats, Indices, Pixels, Placement, near_gaps, nearest, reach_px
 from lensfinder_core.devices import rows_worth_work
 
 # Sub-pixel shifts are rounded to this many steps, so that their weights can be tabulated.
@@ -31,19 +31,26 @@ _REACHES = 2**20
 
 
 class Cutter:
-    """Holds on `device` the part of an image that its stamps show, and where each of them lies."""
+    """Holds on `device` the part of an image that its stamps show, and where each of them lies.
+
+    No stamp has a NaN unless it is `near_gap`.
+    """
 
     def __init__(self, placement: Placement, device: torch.device) -> None:
         image, x, y, matrices, self._step = placement
         methods, reaches = _methods(placement)
         self._groups = methods * _REACHES + reaches
+        self.near_gap = near_gaps(image, x=nearest(x), y=nearest(y), reaches=reaches)
         part, left, bottom = _padded_part(image, nearest(x), nearest(y), reaches, device)
-        self._image, corners = part, bottom * part.shape[1] + left
-        columns = [corners, x - nearest(x), y - nearest(y), matrices.reshape(-1, 4)]
+        self._image, centres = part, (bottom + reaches) * part.shape[1] + left + reaches
+        columns = [centres, x - nearest(x), y - nearest(y), matrices.reshape(-1, 4)]
         self._places = torch.from_numpy(np.column_stack(columns)).to(device)
 
     def cut(self, rows: Indices, sent_rows: Tensor, out: Tensor) -> None:
-        """Fill `out` (N, 101, 101) with the stamps at `rows`, which `sent_rows` holds too."""
+        """Fill `out` (N, 101, 101) with the stamps at `rows`, which `sent_rows` holds too.
+
+        A smaller `out` gets their middles.
+        """
         groups, places = self._groups[rows], self._places[sent_rows]
         for group in np.unique(groups).tolist():
             method, reach = divmod(group, _REACHES)
@@ -51,17 +58,22 @@ class Cutter:
                 self._fill(out, places, method, reach)
             else:
                 where = torch.from_numpy(np.flatnonzero(alike)).to(out.device)
-                some = out.new_empty(len(where), STAMP_PX, STAMP_PX)
+                some = out.new_empty(len(where), *out.shape[1:])
                 self._fill(some, places[where], method, reach)
                 out[where] = some
 
     def _fill(self, out: Tensor, places: Tensor, method: int, reach: int) -> None:
-        side, width = 2 * reach + 1, self._image.shape[1]
+        size, width = out.shape[1], self._image.shape[1]
+        if method == _COPY:
+            reach = size // 2
+        elif method == _RESCALE:
+            reach = max(reach_px(step, size) for step in self._step)
+        side = 2 * reach + 1
         # Every run of `side` pixels, of which a window is `side` that lie above one another.
         runs = self._image.view(-1).unfold(0, side, 1)
-        above = torch.arange(0, side * width, width, device=out.device)
+        above = torch.arange(-reach * (width + 1), reach * width + 1, width, device=out.device)
         pass_px = _CPU_PASS_PX if out.is_cpu else _GPU_PASS_PX
-        count = max(pass_px // max(side, method * STAMP_PX) ** 2, 1)
+        count = max(pass_px // max(side, method * size) ** 2, 1)
         for stamps, some in zip(out.split(count), places.split(count), strict=True):
             starts = (some[:, :1].long() + above).view(-1)
             if method == _COPY and stamps.is_contiguous():
@@ -69,15 +81,15 @@ class Cutter:
                 continue
             windows = runs.index_select(0, starts).view(-1, side, side)
             if method == _RESCALE:
-                windows = _over_valid_pixels(self._rescaled, windows, some)
+                windows = _over_valid_pixels(partial(self._rescaled, size), windows, some)
                 windows *= abs(self._step[0] * self._step[1])
             elif method != _COPY:
-                windows = _over_valid_pixels(lambda w, p: _warped(w, p, method), windows, some)
+                windows = _over_valid_pixels(partial(_warped, size, method), windows, some)
                 area = some[:, 3] * some[:, 6] - some[:, 4] * some[:, 5]
                 windows *= area.abs().float()[:, None, None]
             stamps.copy_(windows)
 
-    def _rescaled(self, windows: Tensor, places: Tensor) -> Tensor:
+    def _rescaled(self, size: int, windows: Tensor, places: Tensor) -> Tensor:
         """Shift and scale along y, then along x. Each new row is a weighted sum of a few rows."""
         count, side = windows.shape[:2]
         phases = (places[:, 1:3] * _PHASES + (_PHASES + 1) / 2).long()
@@ -85,7 +97,7 @@ class Cutter:
         for axis in (1, 0):
             taps, weights = (
                 table.index_select(0, phases[:, axis])
-                for table in _kernels(self._step[axis], side // 2, windows.device)
+                for table in _kernels(self._step[axis], size, side // 2, windows.device)
             )
             rows = functional.embedding_bag(
                 taps.add_(firsts).flatten(0, 1),
@@ -93,7 +105,7 @@ class Cutter:
                 per_sample_weights=weights.flatten(0, 1),
                 mode="sum",
             )
-            windows = rows.view(count, STAMP_PX, -1).mT
+            windows = rows.view(count, size, -1).mT
         return windows
 
 
@@ -137,10 +149,10 @@ def _padded_part(
 
 
 @lru_cache(maxsize=16)
-def _kernels(step: float, reach: int, device: torch.device) -> tuple[Tensor, Tensor]:
-    """The (phase, 101, tap) rows and weights of a cubic kernel, widened where it must average."""
+def _kernels(step: float, size: int, reach: int, device: torch.device) -> tuple[Tensor, Tensor]:
+    """The (phase, size, tap) rows and weights of a cubic kernel, widened where it must average."""
     phases, widening = np.arange(_PHASES + 1)[:, None] / _PHASES - 0.5, max(abs(step), 1)
-    centres: Floats = ((np.arange(STAMP_PX) - STAMP_PX // 2) * step + phases)[..., None]
+    centres: Floats = ((np.arange(size) - size // 2) * step + phases)[..., None]
     taps = np.floor(centres - 2 * widening).astype(int) + 1 + np.arange(np.ceil(4 * widening))
     t = np.abs(taps - centres) / widening
     kernel = np.where(t < 1, (1.5 * t - 2.5) * t**2 + 1, -0.5 * (t - 1) * (t - 2) ** 2) * (t < 2)
@@ -149,15 +161,14 @@ def _kernels(step: float, reach: int, device: torch.device) -> tuple[Tensor, Ten
     return torch.from_numpy(rows).to(device), torch.from_numpy(weights).to(device)
 
 
-def _warped(windows: Tensor, places: Tensor, fine: int) -> Tensor:
+def _warped(size: int, fine: int, windows: Tensor, places: Tensor) -> Tensor:
     """Resample through any linear map, averaging `fine` squared samples in each pixel."""
-    count, size = len(windows), STAMP_PX * fine
-    steps = (torch.arange(size, device=windows.device) - (size - 1) / 2) / fine
+    steps = (torch.arange(size * fine, device=windows.device) - (size * fine - 1) / 2) / fine
     terms = (places[:, 1:] / (windows.shape[1] // 2)).float()[:, None]
     across = terms[..., :2] + terms[..., 2::2] * steps[:, None]
     grid = across[:, None] + (terms[..., 3::2] * steps[:, None])[:, :, None]
     samples = functional.grid_sample(windows[:, None], grid, align_corners=True)
-    return functional.avg_pool2d(samples, fine).view(count, STAMP_PX, STAMP_PX)
+    return functional.avg_pool2d(samples, fine).view(-1, size, size)
 
 
 def _over_valid_pixels(

@@ -1,7 +1,11 @@
-"""Spare the committee the obvious non-lenses: the faintest, and what a small network stops."""
+"""Spare the committee the obvious non-lenses.
 
-import math
-from collections.abc import Callable, Iterable, Iterator
+A tiny network reads the middle of each stamp, and a small one reads the whole of those it passes.
+The first half of the committee then spares the second half those that it finds hopeless.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,105 +13,133 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from lensfinder_core.blocks import Measured
-from lensfinder_core.committee import Committee, Scores
+from lensfinder_core.blocks import Choice, Measured
+from lensfinder_core.committee import Committee, Logits, Scores
 from lensfinder_core.cutting import Pixels
 from lensfinder_core.devices import chosen, pooled
+from lensfinder_core.preprocessing.middle import middle_input
 from lensfinder_core.preprocessing.screen_input import screen_input
-from lensfinder_core.quality import signal_to_noise
+
+type Margins = NDArray[np.float32]
+type Judge = Callable[[Tensor, Logits | None], Scores]
+"""A committee's `score`, given stamps and their early cuts."""
 
 FLOOR = -20.0
 """Objects that are stopped score below this, in the screen's own order; all others do not."""
 # A prime, because the low bits of a difference are often zeros.
 AUDIT_ONE_IN = 101
+WHOLE, MIDDLE = 0, 1
+"""The places of a screen's networks. Older screens have only the first."""
+INPUTS = screen_input, middle_input
 
 _GAP = 0.01
-# The margins of stamps that are too faint begin here, about where the network's end.
-_FAINT_MARGIN = -10.0
-# For a CPU and for a GPU: the network's batch, and how many images wait to fill the next ones.
-_BATCHES, _WAITING = (256, 4096), (512, 4096)
+# The sooner a stamp is stopped, the lower its margin: each network's begin here.
+_HIGHEST_MARGINS = -3.0, -10.0
+# For a CPU and for a GPU: each network's batch, and how many images wait to fill the next ones.
+_BATCHES, _WAITING = ((256, 4096), (256, 8192)), (512, 4096)
 
 
 class Screened(NamedTuple):
     """`audit` is the committee's score for a random few of those stopped, and NaN for the rest."""
 
     scores: Scores
-    stopped: NDArray[np.bool_]
+    stopped: Choice
     audit: NDArray[np.float32]
 
 
 class Screen:
-    """Stops stamps with a brightness below `faintest`, or else a logit below `cut`."""
+    """Stops the stamps to which any of its networks gives a logit below that network's cut.
+
+    If there is one more cut, it is for the committee's `Scores.early`.
+    """
 
     def __init__(
-        self, network: nn.Module, cut: float, faintest: float = 0.0, *, device: str = "cpu"
+        self, networks: Sequence[nn.Module], cuts: Sequence[float], *, device: str = "cpu"
     ) -> None:
-        self.cut, self.faintest = cut, faintest
-        self._scorer = Committee([network], screen_input, device=device, batches=_BATCHES)
+        self._cuts, self._device = np.array(cuts, np.float32), torch.device(device)
+        self._early_cut = self._cuts[-1] if len(cuts) > len(networks) else None
+        self._scorers = [
+            Committee([network], INPUTS[place], device=device, batches=_BATCHES[place])
+            for place, network in enumerate(networks)
+        ]
 
-    def margins(self, pixels: Pixels | Tensor) -> NDArray[np.float32]:
-        """Of the network alone: negative for the stamps that it stops."""
-        return self._scorer.score(pixels).score - np.float32(self.cut)
+    def margins(self, pixels: Pixels | Tensor, place: int = WHOLE) -> Margins:
+        """Of one network alone: negative for the stamps that it stops."""
+        return np.asarray(self._scorers[place].score(pixels).score - self._cuts[place])
 
-    def sift(
-        self, batches: Iterable[Pixels | Measured], committee: Callable[[Tensor], Scores]
-    ) -> Screened:
+    def sift(self, batches: Iterable[Pixels | Measured], committee: Judge) -> Screened:
         """Score at least one batch, asking `committee` of the stamps that pass or are audited.
 
         Stamps stay on the device throughout.
         """
-        first: list[NDArray[np.float32]] = []
-        second: list[NDArray[np.float32]] = []
-        waiting = np.empty(0, np.float32)
-
-        def bright() -> Iterator[Tensor]:
-            nonlocal waiting
-            for pixels, brightness in map(self._on_device, batches):
-                first.append(self._brightness_margins(brightness))
-                asked = _is_asked(first[-1])
-                waiting = np.concatenate([waiting, first[-1][asked]])
-                yield chosen(pixels, asked)
-
-        def passed() -> Iterator[Tensor]:
-            nonlocal waiting
-            for pixels in pooled(bright(), least):
-                second.append(np.where(waiting < 0, waiting, self.margins(pixels)))
-                waiting = waiting[:0]
-                yield chosen(pixels, _is_asked(second[-1]))
-
-        least = _WAITING[self._scorer.device.type != "cpu"]
-        verdicts = Scores.joined([committee(pixels) for pixels in pooled(passed(), least // 2)])
+        first: list[Margins] = []
+        second: list[Margins] = []
+        least = _WAITING[self._device.type != "cpu"]
+        passed = self._by_whole(pooled(self._by_middle(batches, first), least), second)
+        verdicts = Scores.joined(
+            [committee(pixels, self._early_cuts(m)) for pixels, m in pooled(passed, least // 2)]
+        )
         margins = np.concatenate(first)
         margins[_is_asked(margins)] = np.concatenate(second)
-        return _combined(margins, verdicts)
+        asked = _is_asked(margins)
+        if self._early_cut is not None:
+            early, earlier = verdicts.early - self._early_cut, margins[asked]
+            margins[asked] = np.where((earlier >= 0) & (early < 0), early, earlier)
+        return _combined(margins, asked, verdicts)
 
-    def _on_device(self, batch: Pixels | Measured) -> tuple[Tensor, Pixels]:
-        if isinstance(batch, Measured):
-            return batch.pixels, batch.brightness
-        pixels = torch.from_numpy(batch).to(self._scorer.device)
-        return pixels, brightness_of(pixels)
+    def _early_cuts(self, margins: Margins) -> Logits | None:
+        if self._early_cut is None:
+            return None
+        return np.where(_is_audited(margins), np.float32(-np.inf), self._early_cut)
 
-    def _brightness_margins(self, brightness: Pixels) -> NDArray[np.float32]:
-        faint = _FAINT_MARGIN + np.log1p(brightness) - math.log1p(self.faintest)
-        # Stamps with no light at all would share one margin, and be audited all or none.
-        return np.where((brightness > 0) & (brightness < self.faintest), faint, np.float32(0))
+    def _judged(self, pixels: Tensor, place: int) -> Margins:
+        margins = self.margins(pixels, place)
+        return np.where(margins < 0, margins + _HIGHEST_MARGINS[place], margins)
+
+    def _by_middle(
+        self, batches: Iterable[Pixels | Measured], every: list[Margins]
+    ) -> Iterator[tuple[Tensor, Margins]]:
+        """The stamps that go on, with their margins. Those of all stamps are added to `every`."""
+        for batch in batches:
+            if isinstance(batch, Measured):
+                pixels, whole = batch.pixels, batch.whole
+            else:
+                pixels = torch.from_numpy(batch).to(self._device)
+                whole = partial(chosen, pixels)
+            margins = np.zeros(len(pixels), np.float32)
+            if len(self._scorers) > MIDDLE:
+                margins = self._judged(pixels, MIDDLE)
+            every.append(margins)
+            asked = _is_asked(margins)
+            yield whole(asked), margins[asked]
+
+    def _by_whole(
+        self, batches: Iterable[tuple[Tensor, Margins]], every: list[Margins]
+    ) -> Iterator[tuple[Tensor, Margins]]:
+        """As `_by_middle`. A stamp that is only here to be audited keeps its margin."""
+        for pixels, earlier in batches:
+            every.append(margins := np.where(earlier < 0, earlier, self._judged(pixels, WHOLE)))
+            asked = _is_asked(margins)
+            yield chosen(pixels, asked), margins[asked]
 
 
-def brightness_of(pixels: Tensor) -> Pixels:
-    """The signal-to-noise ratio of the galaxy or, if that is higher, of it with any arcs."""
-    return signal_to_noise(pixels)[:, 1].cpu().numpy()
+def _is_asked(margins: Margins) -> Choice:
+    return (margins >= 0) | _is_audited(margins)
 
 
-def _is_asked(margins: NDArray[np.float32]) -> NDArray[np.bool_]:
+def _is_audited(margins: Margins) -> Choice:
     """A logit's last bits are a random number that depends on nothing but its stamp."""
-    return np.asarray((margins >= 0) | (margins.view(np.uint32) % AUDIT_ONE_IN == 0))
+    return np.asarray(margins.view(np.uint32) % AUDIT_ONE_IN == 0)
 
 
-def _combined(margins: NDArray[np.float32], verdicts: Scores) -> Screened:
-    asked, stopped = _is_asked(margins), margins < 0
+def _combined(margins: Margins, asked: Choice, verdicts: Scores) -> Screened:
+    stopped, kinds = margins < 0, None
+    if verdicts.kinds is not None:
+        kinds = np.full((len(margins), verdicts.kinds.shape[1]), np.nan, np.float32)
+        kinds[asked] = verdicts.kinds
     members = np.empty((len(margins), verdicts.members.shape[1]), np.float32)
     members[asked] = verdicts.members.clip(min=FLOOR)
     members[stopped] = margins[stopped, None] + (FLOOR - _GAP)
     audit = np.full(len(margins), np.nan, np.float32)
     audit[asked & stopped] = verdicts.score[stopped[asked]]
-    return Screened(Scores(members, verdicts.weights), stopped, audit)
+    return Screened(Scores(members, verdicts.weights, kinds), stopped, audit)

@@ -57,14 +57,19 @@ class Optimised(nn.Module):
         self.register_buffer("places", places)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        logits: Tensor = self.layers(self._widened(inputs.to(self.dtype))).float()
-        return logits + self.prior(inputs) if self.prior else logits
+        return self._with_prior(self.layers(self._widened(inputs.to(self.dtype))), inputs)
 
-    def kinds(self, inputs: Tensor) -> Tensor:
-        """What `Polar.kind_probabilities` gives."""
-        pairs = self.layers[:-2](inputs.to(self.dtype)).float().unflatten(1, (2, -1))
-        logits: Tensor = self.hints(pairs.mean(1))
-        return logits[:, 1:].softmax(1)
+    def with_kinds(self, inputs: Tensor) -> Tensor:
+        """Of a polar network: each logit, followed by what `Polar.kind_probabilities` gives."""
+        *trunk, head, _ = self.layers
+        maps = inputs.to(self.dtype)
+        for layer in trunk:
+            maps = layer(maps)
+        kinds = self.hints(maps.float().unflatten(1, (2, -1)).mean(1))[:, 1:].softmax(1)
+        return torch.cat([self._with_prior(head(maps)[:, 0], inputs)[:, None], kinds], 1)
+
+    def _with_prior(self, logits: Tensor, inputs: Tensor) -> Tensor:
+        return logits.float() + self.prior(inputs) if self.prior else logits.float()
 
     def _widened(self, images: Tensor) -> Tensor:
         if self.places is None:

@@ -1,11 +1,11 @@
 """The sky and the noise of a stamp, which put it in units that no zero point changes."""
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from lensfinder_core import STAMP_PX
 from lensfinder_core.preprocessing.noise import FEWEST_SAMPLES, HALF_NORMAL_MEDIAN
+from lensfinder_core.preprocessing.noise import quantile as quantile_in_numpy
 
 _FIFTH_PERCENTILE_SIGMA = 1.645
 # Fits float16, in which training keeps its stamps.
@@ -55,8 +55,10 @@ def in_sigmas(pixels: Tensor) -> Tensor:
 def quantile(values: Tensor, fraction: float, fewest: int = FEWEST_SAMPLES) -> Tensor:
     """Over the last two axes, ignoring NaN; NaN if that leaves under `fewest` values."""
     flat = values.flatten(-2)
-    # Both sorts put NaN last. NumPy's is vectorised, and over ten times faster on a CPU.
-    ordered = torch.from_numpy(np.sort(flat.numpy())) if flat.is_cpu else flat.sort().values
+    if flat.is_cpu:
+        # NumPy's selection is vectorised, and over ten times faster.
+        return torch.from_numpy(quantile_in_numpy(flat.numpy(), fraction, fewest))
+    ordered = flat.sort().values
     count = (flat * 0 + 1).nansum(-1, keepdim=True)
     chosen = ordered.gather(-1, (count * fraction).long().clamp_(max=flat.shape[-1] - 1))
     return chosen.masked_fill_(count < fewest, torch.nan).squeeze(-1)

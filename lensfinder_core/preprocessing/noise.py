@@ -49,8 +49,19 @@ def _median(sizes: NDArray[np.float32]) -> NDArray[np.float32]:
     return np.where(count < FEWEST_SAMPLES, np.float32(np.nan), middle)
 
 
-def quantile(samples: NDArray[np.float32], share: float) -> NDArray[np.float32]:
-    """Along the last axis, ignoring NaN. `np.nanquantile` would loop over the others in Python."""
-    ordered = np.sort(samples, axis=-1)
-    at = share * np.count_nonzero(~np.isnan(ordered), axis=-1, keepdims=True)
-    return np.take_along_axis(ordered, at.astype(int), axis=-1)[..., 0]
+def quantile(samples: NDArray[np.float32], share: float, fewest: int = 1) -> NDArray[np.float32]:
+    """Of the finite samples along the last axis; NaN if there are under `fewest`.
+
+    `np.nanquantile` would loop over the other axes in Python.
+    """
+    rows, size = samples.reshape(-1, samples.shape[-1]), samples.shape[-1]
+    # Selecting takes half as long as sorting, but only one place can be asked of all the rows.
+    place = int(np.float32(size) * share)
+    found = np.partition(rows, place)[:, place].copy()
+    finite = np.isfinite(rows)
+    (partial,) = (~finite.all(axis=1) | (size < fewest)).nonzero()
+    if len(partial):
+        count = finite[partial].sum(axis=1)
+        ordered, places = np.sort(rows[partial]), (count.astype(np.float32) * share).astype(int)
+        found[partial] = np.where(count < fewest, np.nan, ordered[range(len(partial)), places])
+    return found.reshape(samples.shape[:-1])

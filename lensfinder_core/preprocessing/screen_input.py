@@ -1,4 +1,4 @@
-"""A coarse polar view of a stamp, in one pass over its pixels: the screening network's input."""
+"""A coarse polar view of a stamp, in one pass over its pixels: an input of the screen."""
 
 import math
 from collections.abc import Iterable

@@ -1,8 +1,8 @@
-"""Teach a screening network to tell which stamps a committee would give a fair score."""
+"""Teach a screen's networks to tell which stamps a committee would give a fair score."""
 
-import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -12,37 +12,49 @@ from torch import nn
 
 from lensfinder_core import nets
 from lensfinder_core.committee import Committee
-from lensfinder_core.preprocessing.screen_input import CHANNELS, screen_input
-from lensfinder_core.screening import Screen, brightness_of
+from lensfinder_core.preprocessing.middle import CELLS
+from lensfinder_core.preprocessing.screen_input import CHANNELS
+from lensfinder_core.schemes import Scheme
+from lensfinder_core.screening import INPUTS, Screen
 from lensfinder_core.training.pool import Batch, DataSource
 from lensfinder_core.training.recipes import Recipe
 from lensfinder_core.training.samplers import sampler_for
 from lensfinder_core.training.trainer import Trainer, in_half_precision, seed_globally
 
-ARCHITECTURE = "polar"
-OPTIONS = {"channels": CHANNELS, "widths": [32, 48, 96]}
+
+class Design(NamedTuple):
+    architecture: str
+    options: dict[str, Any]
+    most_lost: float
+    """The share of the guarded simulated lenses that it stops. Real ones are lost more often."""
+
+
+DESIGNS = (
+    Design("polar", {"channels": CHANNELS, "widths": [32, 48, 96]}, 0.001),
+    # It sees neither colours nor wide arcs, so it can lose a clear lens, and is cheap to loosen.
+    Design("dense", {"inputs": CELLS**2, "widths": [192, 96, 48]}, 0.0003),
+)
 # The screen is for scores above those of all but this share of simulated non-lenses. Impostors are
 # so common among those that a real survey's best 1% begins about there.
 GUARDED_RATE = 0.1
-# The share of simulated lenses with such scores that the cut stops. Real ones are lost more often.
-MOST_LOST = 0.002
+# The chance that the committee's first half stops a lens whose score would be just the guarded one.
+MOST_LOST_EARLY = 0.005
 FEWEST_LENSES = 1000
 
 _STAMPS_IN_ROUNDS = 3.0
 _CALIBRATION_IN_ROUNDS = 0.4
 # The longer the members train, the longer the screen does.
 _MEMBER_ROUNDS_FOR_ONE, _FEWEST_EPOCHS, _MOST_STEPS = 8, 4, 5000
-# In logits. Softer labels rank doubtful real lenses below the faint galaxies that are surely none.
-_SOFTNESS = 0.25
+# In logits. A label between 0 and 1 tells a network how near a stamp came.
+_SOFTNESS = 0.6
 
 
 @dataclass(frozen=True)
 class Distilled:
-    """`guards_above` is the committee's score from which the cut stops few lenses."""
+    """`guards_above` is the committee's score from which the cuts stop few lenses."""
 
-    network: nn.Module
-    cut: float
-    faintest: float
+    networks: list[nn.Module]
+    cuts: list[float]
     guards_above: float
 
 
@@ -65,21 +77,33 @@ def distil(
             above = committee.score(pixels).score - guarded
             yield pixels, {**truth, "is_lens": expit(above / _SOFTNESS)}
 
+    networks = [
+        _trained(design, scheme, taught, recipe, device)
+        for design, scheme in zip(DESIGNS, INPUTS, strict=True)
+    ]
+    fresh = source(_rounds(recipe), calibration)
+    lenses = (pixels.cpu().numpy()[truth["is_lens"]] for pixels, truth in fresh)
+    cuts = safe_cuts(networks, committee, lenses, guarded)
+    return Distilled(networks, cuts, guarded) if cuts else None
+
+
+def _rounds(recipe: Recipe) -> int:
+    return max(1, recipe.member_rounds // _MEMBER_ROUNDS_FOR_ONE)
+
+
+def _trained(
+    design: Design, scheme: Scheme, taught: DataSource, recipe: Recipe, device: str
+) -> nn.Module:
     with torch.random.fork_rng([]):
         seed_globally(recipe.seed)
-        network = nets.build(ARCHITECTURE, **OPTIONS)
+        network = nets.build(design.architecture, **design.options)
     stamps, batch_size = int(_STAMPS_IN_ROUNDS * recipe.stamps), max(128, recipe.batch_size)
     own = Recipe(stamps=stamps, batch_size=batch_size, seed=recipe.seed)
-    rounds = max(1, recipe.member_rounds // _MEMBER_ROUNDS_FOR_ONE)
     steps = max(2 * recipe.member_rounds * recipe.steps, _FEWEST_EPOCHS * stamps // batch_size)
-    round_steps = min(steps, _MOST_STEPS) // rounds
-    sampler = sampler_for(own, taught, screen_input, round_steps)
-    trainer = Trainer(network, own, sampler, steps=rounds * round_steps, device=device)
-    in_half_precision(trainer.finish())
-    fresh = source(rounds, calibration)
-    lenses = (pixels.cpu().numpy()[truth["is_lens"]] for pixels, truth in fresh)
-    cut, faintest = safe_cuts(network, committee, lenses, guarded)
-    return Distilled(network, cut, faintest, guarded) if math.isfinite(cut) else None
+    round_steps = min(steps, _MOST_STEPS) // _rounds(recipe)
+    sampler = sampler_for(own, taught, scheme, round_steps)
+    trainer = Trainer(network, own, sampler, steps=_rounds(recipe) * round_steps, device=device)
+    return in_half_precision(trainer.finish())
 
 
 def guarded_score(null: NDArray[np.float32]) -> float:
@@ -87,18 +111,23 @@ def guarded_score(null: NDArray[np.float32]) -> float:
 
 
 def safe_cuts(
-    network: nn.Module, committee: Committee, lenses: Iterable[NDArray[np.float32]], guarded: float
-) -> tuple[float, float]:
-    """A screen's `cut` and `faintest`, for the lenses that score `guarded` or more.
+    networks: Sequence[nn.Module],
+    committee: Committee,
+    lenses: Iterable[NDArray[np.float32]],
+    guarded: float,
+) -> list[float] | None:
+    """The cuts of a `Screen` with these networks, for the lenses that score `guarded` or more.
 
-    The first stops `MOST_LOST` of them, and the second none. With too few lenses the cut is -inf.
+    None if there are too few of those.
     """
-    screen, logits, faintest = Screen(network, 0.0, device=str(committee.device)), [], math.inf
+    screen = Screen(networks, [0.0] * len(networks), device=str(committee.device))
+    logits: list[list[float]] = []
     for pixels in lenses:
-        if len(found := pixels[committee.score(pixels).score >= guarded]):
-            logits += screen.margins(found).tolist()
-            faintest = min(faintest, float(brightness_of(torch.from_numpy(found)).min()))
+        scores = committee.score(pixels)
+        found = scores.score >= guarded
+        own = [screen.margins(pixels[found], place) for place in range(len(networks))]
+        logits += np.column_stack([*own, (guarded + scores.early - scores.score)[found]]).tolist()
     if len(logits) < FEWEST_LENSES:
-        return -math.inf, 0.0
-    faintest = math.floor(10 * faintest) / 10 if math.isfinite(faintest) else 0.0
-    return float(np.quantile(logits, MOST_LOST)), faintest
+        return None
+    lost = [*(design.most_lost for design in DESIGNS[: len(networks)]), MOST_LOST_EARLY]
+    return np.quantile(logits, lost, axis=0).diagonal().tolist()  # type: ignore[no-any-return]

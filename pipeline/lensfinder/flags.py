@@ -29,6 +29,6 @@ MEANINGS = {
     Flag.KNOWN: "it matches a known lens, so it is left out of the null",
     Flag.RADIUS_OUT_OF_RANGE: "the Einstein radius is outside the trained range",
     Flag.UNLIKE_TRAINING: "the stamp is unlike those that the radius regressor was trained on",
-    Flag.SCREENED: "the screening network stopped it, so its score is not the committee's",
+    Flag.SCREENED: "the screen stopped it, so its score is not the committee's",
     Flag.NO_RING: "no lensed light is seen, so the Einstein radius is only a guess",
 }

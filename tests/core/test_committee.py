@@ -110,7 +110,7 @@ def test_leaving_absent_bands_out_changes_neither_scores_nor_kinds(pixels, name)
         logits = torch.stack([member(inputs) for member in members], 1)
     kinds = torch.stack([member.kind_probabilities(inputs) for member in members]).mean(0)
     np.testing.assert_allclose(committee.score(padded).members, logits, atol=1e-3)
-    np.testing.assert_allclose(committee.kinds(padded), kinds, atol=0.05)
+    np.testing.assert_allclose(committee.score(padded).kinds, kinds, atol=0.05)
 
 
 def test_running_out_of_memory_shrinks_the_batch(members, pixels, eager):

@@ -55,7 +55,7 @@ def test_cancelling_stops_the_workers_and_frees_the_run(server, deployments, sur
     flow_run = server.post(
         f"deployments/{deployments['search']['id']}/create_flow_run",
         parameters=survey.options(run, workers=1),
-        job_variables={"env": fault_environment(run, "stall", at=30)},
+        job_variables={"env": fault_environment(run, "stall", at=62)},
     ).json()
     wait_until((tmp_path / "run.journal.struck").exists, "a Dask worker to be busy")
     busy = deployments["worker"].children(recursive=True)

@@ -21,6 +21,7 @@ from lensfinder.bundles.bundle import load_bundle
 from lensfinder.io.files import checksum
 from lensfinder.surveys.measuring import arrange_bands
 from lensfinder_core.schemes import SCHEMES
+from lensfinder_core.screening import INPUTS
 
 ARCHIVE = Path(__file__).with_name("format-1.tar.xz")
 SHIPPED_OUTPUTS = Path(__file__).with_name("shipped.json")
@@ -28,6 +29,7 @@ STORED_ROOT = "/stored"
 """Stands in the archive for the folder in which its runs were made."""
 STAMPS = {"ground": ("u,g,r,i", 0.2), "space": ("vis", 0.1)}
 COLUMNS = ("score", "score_spread", "theta_e_arcsec", "theta_e_err_arcsec")
+SCREENS = ("screen", "middle")
 SAMPLED = 151
 
 
@@ -50,9 +52,9 @@ def model_outputs(stored, model, kind):
     (bands, scale), path = STAMPS[kind], stored / f"stamps/{kind}.npy"
     table = lensfinder.score(path, model=model, bands=bands, pixel_scale=scale, device="cpu")
     outputs, bundle = {name: table[name].tolist() for name in COLUMNS}, load_bundle(model)
-    for screen in bundle.networks("screen"):
-        pixels = arrange_bands(np.load(path), bands.split(","), bundle.manifest.bands)
-        outputs["screen"] = screen(SCHEMES["glance-1"](torch.from_numpy(pixels))).tolist()
+    pixels = arrange_bands(np.load(path), bands.split(","), bundle.manifest.bands)
+    for name, screen, scheme in zip(SCREENS, bundle.networks("screen"), INPUTS, strict=False):
+        outputs[name] = screen(scheme(torch.from_numpy(pixels))).tolist()
     return outputs
 
 

@@ -2,7 +2,6 @@
 
 import copy
 import logging
-import math
 from dataclasses import replace
 from typing import Any
 
@@ -85,16 +84,15 @@ def refit_screen(
     record, bands = base.manifest.screen, draft.manifest.bands
     if record is None:
         return draft
-    (network,), guarded = base.networks("screen"), guarded_score(null)
+    networks, guarded = base.networks("screen"), guarded_score(null)
     hosts = choose_hosts(sample, "usable", settings.examples // 4, settings.seed)
     lenses = (
         f.arranged(p, f.new, bands) for f, _, p, _ in painted(sample, hosts, settings.seed, 8)
     )
-    safe = safe_cuts(network, committee, lenses, guarded)
-    cut, faintest = map(min, (record.cut, record.faintest), safe, strict=True)
-    record = record.model_copy(update={"cut": cut, "faintest": faintest, "guards_above": guarded})
-    # Too few lenses allow no cut at all.
-    screen = record if math.isfinite(cut) else None
+    screen = None
+    if safe := safe_cuts(networks, committee, lenses, guarded):
+        cuts = list(map(min, record.cuts, safe, strict=False))
+        screen = record.of(record.networks, cuts, guarded)
     return replace(draft, manifest=draft.manifest.model_copy(update={"screen": screen}))
 
 

@@ -4,12 +4,12 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 import safetensors.numpy
 from numpy.typing import NDArray
-from pydantic import PositiveFloat, ValidationError
+from pydantic import Field, PositiveFloat, ValidationError
 
 from lensfinder.bundles import architectures
 from lensfinder.errors import InputError, redact
@@ -35,15 +35,44 @@ class Network(Record):
     options: dict[str, Any] = {}
 
 
+class MiddleRecord(Record):
+    network: Network
+    preprocessing: Literal["middle-1"] = "middle-1"
+    cut: float
+
+
 class ScreenRecord(Record):
     network: Network
     preprocessing: Literal["glance-1"] = "glance-1"
     cut: float
     """Stamps with a lower logit are stopped."""
-    faintest: float = 0.0
-    """Stamps with a lower signal-to-noise ratio are stopped before the network sees them."""
+    middle: MiddleRecord | None = None
+    """The network that comes first, and reads only the middle of a stamp."""
+    early_cut: float | None = None
+    """Stamps with a lower mean logit from the committee's first half are stopped there."""
+    faintest: float = Field(default=0.0, exclude=True)
+    """Unused, but stored models may hold it."""
     guards_above: float
-    """The committee's score from which the cut was set to lose few lenses."""
+    """The committee's score from which the cuts were set to lose few lenses."""
+
+    @classmethod
+    def of(cls, networks: Sequence[Network], cuts: Sequence[float], guards_above: float) -> Self:
+        """From the terms of a `Screen`."""
+        middle = MiddleRecord(network=networks[1], cut=cuts[1]) if len(networks) > 1 else None
+        early_cut = cuts[-1] if len(cuts) > len(networks) else None
+        return cls(
+            network=networks[0], cut=cuts[0], middle=middle, early_cut=early_cut,
+            guards_above=guards_above,
+        )  # fmt: skip
+
+    @property
+    def cuts(self) -> list[float]:
+        cuts = [self.cut, self.middle.cut if self.middle else None, self.early_cut]
+        return [cut for cut in cuts if cut is not None]
+
+    @property
+    def networks(self) -> tuple[Network, ...]:
+        return tuple(each.network for each in (self, self.middle) if each)
 
 
 class Manifest(Record):
@@ -74,8 +103,8 @@ class Manifest(Record):
             "regressors": self.radius_calibration,
             "screen": self.screen and self.screen.cut,
         }
-        if self.screen and self.screen.faintest:
-            terms["screen"] = [self.screen.cut, self.screen.faintest]
+        if self.screen and len(self.screen.cuts) > 1:
+            terms["screen"] = self.screen.cuts
         if self.kinds:
             # A candidate's kind, which the committee names, is stored with its radius.
             terms["regressors"] = [terms["regressors"], self.checksums.get("committee")]
@@ -83,7 +112,7 @@ class Manifest(Record):
 
     def specs(self, part: Part) -> tuple[Network, ...]:
         if part == "screen":
-            return (self.screen.network,) if self.screen else ()
+            return self.screen.networks if self.screen else ()
         return self.committee if part == "committee" else self.regressors
 
 

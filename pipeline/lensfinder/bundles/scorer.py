@@ -23,15 +23,17 @@ if TYPE_CHECKING:
     from torch import Tensor
 
     from lensfinder_core.blocks import Measured
-    from lensfinder_core.committee import Committee
+    from lensfinder_core.committee import Committee, Logits, Scores
     from lensfinder_core.radii import RadiusEstimator
     from lensfinder_core.screening import Screen
 
 # Stamps that beat this share of simulated non-lenses are scored again in float32.
 EXACT_ABOVE_QUANTILE = 0.98
+KIND_COLUMNS = {"kind": pa.string(), "lens_chance": pa.float32()}
 SCORE_SCHEMA = pa.schema(
     dict.fromkeys(["score", "probability", "score_spread"], pa.float32())
     | {"members": pa.list_(pa.float32()), "audit": pa.float32(), "flags": pa.int32()}
+    | KIND_COLUMNS
 )
 RADIUS_SCHEMA = pa.schema(
     dict.fromkeys(["theta_e_arcsec", "theta_e_err_arcsec"], pa.float32())
@@ -80,7 +82,7 @@ class Scorer:
     ) -> pa.Table:
         """The score columns for batches of stamps, in all the model's bands or those `present`.
 
-        The bands are in the model's order.
+        The bands are in the model's order. Only a model with a screen takes skimmed batches.
         """
         from lensfinder_core.blocks import Measured
         from lensfinder_core.committee import Scores
@@ -89,9 +91,9 @@ class Scorer:
         if (first := next(waiting, None)) is None:
             return SCORE_SCHEMA.empty_table()
 
-        def ask(pixels: Pixels | Tensor) -> Scores:
+        def ask(pixels: Pixels | Tensor, early_cuts: Logits | None = None) -> Scores:
             held = [band in present for band in bands] if present else None
-            return self.committee().score(pixels, held)
+            return self.committee().score(pixels, held, early_cuts)
 
         every = itertools.chain([first], waiting)
         if self.screen_fingerprint:
@@ -103,18 +105,32 @@ class Scorer:
             stopped, audit = np.zeros(len(scores.members), bool), pa.nulls(len(scores.members))
         members = pa.FixedSizeListArray.from_arrays(scores.members.ravel(), scores.members.shape[1])
         spread, flags = np.where(stopped, np.nan, scores.spread), stopped * Flag.SCREENED.value
-        return _table(
-            [scores.score, scores.probability, spread, members, audit, flags], SCORE_SCHEMA
-        )
+        columns = [scores.score, scores.probability, spread, members, audit, flags]
+        return _table([*columns, *self._kinds(scores)], SCORE_SCHEMA)
 
-    def radii(self, pixels: Pixels) -> pa.Table:
-        """The radius columns, their flags and the kind; empty where the bundle cannot give them."""
-        manifest, kinds = self.bundle.manifest, pa.nulls(len(pixels))
-        lens_chance = np.ones(len(pixels), np.float32)
-        if manifest.kinds and len(pixels):
-            chances = self.committee().kinds(pixels)[:, : len(manifest.kinds)]
-            kinds = np.take(manifest.kinds, chances.argmax(axis=1))
-            lens_chance = chances[:, np.isin(manifest.kinds, LENS_KINDS)].sum(axis=1)
+    def _kinds(self, scores: Scores) -> tuple[pa.Array, pa.Array]:
+        """The likeliest kind of each object that has one, and the chance that it is a lens's."""
+        names = self.bundle.manifest.kinds
+        if not names or scores.kinds is None:
+            return pa.nulls(len(scores.members)), pa.nulls(len(scores.members))
+        chances = scores.kinds[:, : len(names)]
+        unknown, lens = np.isnan(chances[:, 0]), chances[:, np.isin(names, LENS_KINDS)].sum(axis=1)
+        likeliest = pa.array(chances.argmax(axis=1), mask=unknown)
+        return pa.array(names).take(likeliest), pa.array(lens, mask=unknown)
+
+    def radii(self, pixels: Pixels, scored: pa.Table | None = None) -> pa.Table:
+        """The radius columns, their flags and the kind; empty where the bundle cannot give them.
+
+        The stamps' score columns save asking the committee for the kinds again.
+        """
+        manifest, unknown = self.bundle.manifest, np.ones(len(pixels), bool)
+        kinds, lens_chance = pa.nulls(len(pixels), pa.string()), np.ones(len(pixels), np.float32)
+        if scored is not None and "kind" in scored.column_names:
+            kinds, unknown = scored["kind"].combine_chunks(), scored["kind"].is_null().to_numpy()
+            lens_chance[~unknown] = scored["lens_chance"].drop_null()
+        if manifest.kinds and unknown.any():
+            named, lens_chance[unknown] = self._kinds(self.committee().score(pixels[unknown]))
+            kinds = pc.replace_with_mask(kinds, unknown, named)
         if not manifest.regressors or not len(pixels):
             return _table([*no_radii(len(pixels)).columns[:-1], kinds], RADIUS_SCHEMA)
         with _loading:
@@ -157,9 +173,9 @@ def _committee(model: Scorer) -> Committee:
 def _screen(model: Scorer) -> Screen:
     from lensfinder_core.screening import Screen
 
-    record, (network,) = model.bundle.manifest.screen, model.bundle.networks("screen")
+    record, networks = model.bundle.manifest.screen, model.bundle.networks("screen")
     assert record
-    return Screen(network, record.cut, record.faintest, device=resolve_device(model.device))
+    return Screen(networks, record.cuts, device=resolve_device(model.device))
 
 
 @functools.lru_cache(maxsize=4)

@@ -71,9 +71,8 @@ def _scored(cutouts: list[CutoutFile], model: Scorer) -> Iterator[pa.Table]:
     for batch in cutout_batches(cutouts, manifest):
         (usable,) = measure_noise(batch.pixels)[1].nonzero()
         pixels, count = batch.pixels[usable], len(batch.rows)
-        scores, radii = (
-            spread(part, usable, count) for part in (model.score([pixels]), model.radii(pixels))
-        )
+        scored = model.score([pixels])
+        scores, radii = (spread(t, usable, count) for t in (scored, model.radii(pixels, scored)))
         table = with_radii(batch.rows, radii)
         for name in ("score", "probability", "score_spread"):
             table = table.append_column(name, scores[name])

@@ -1,5 +1,6 @@
 """The unit of work: find the objects of one block, cut them, score them and store the result."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ from lensfinder.io.files import Folder, fingerprint
 from lensfinder.options import Keep
 from lensfinder.searching.planning import Unit
 from lensfinder.searching.resuming import reusable_receipt
-from lensfinder.searching.scanning import Scan
+from lensfinder.searching.scanning import FoundBlock, Scan
 from lensfinder.searching.unit_tables import rows_to_cut, score_table, with_area_cuts
 from lensfinder.storage.stamp_store import shards
 from lensfinder.storage.units import (
@@ -55,14 +56,32 @@ class Outcome:
 
 
 def process_units(units: Sequence[Unit], *, job: SearchJob) -> list[Outcome]:
+    try:
+        return _brought_up_to_date(units, job)
+    except TileError as error:
+        if len(units) == 1:
+            bad_input = isinstance(error.__cause__, InputError)
+            return [record_failure(units[0], job, str(error), bad_input=bad_input)]
+    return [outcome for unit in units for outcome in process_units([unit], job=job)]
+
+
+def _brought_up_to_date(units: Sequence[Unit], job: SearchJob) -> list[Outcome]:
+    """Do only what is missing or stale."""
     outcomes = []
+    alike: defaultdict[tuple[str, ...], list[tuple[_Work, FoundBlock]]] = defaultdict(list)
     for unit in units:
         work = _Work(job, unit, UnitFolder(job.run / f"units/{unit.name}"))
-        try:
-            outcomes.append(Outcome(unit, work.bring_up_to_date()))
-        except TileError as error:
-            bad_input = isinstance(error.__cause__, InputError)
-            outcomes.append(record_failure(unit, job, str(error), bad_input=bad_input))
+        if (count := work.reuse()) is not None:
+            outcomes.append(Outcome(unit, count))
+        else:
+            block = work.find()
+            alike[tuple(block.images.bands)].append((work, block))
+    scan = Scan(job.model if job.score else None, job.keep, job.keep_fraction)
+    for pairs in alike.values():
+        works, blocks = zip(*pairs, strict=True)
+        for work, block, scanned in zip(works, blocks, scan.of(blocks), strict=True):
+            work.commit(block.images, *scanned)
+            outcomes.append(Outcome(work.unit, len(rows_to_cut(block.objects))))
     return outcomes
 
 
@@ -81,8 +100,8 @@ class _Work:
     def scoring(self) -> str:
         return fingerprint(self.unit.fingerprint, self.job.scoring)
 
-    def bring_up_to_date(self) -> int:
-        """Do only what is missing or stale, and return how many objects that took."""
+    def reuse(self) -> int | None:
+        """How many stored stamps it scored to finish the unit; None if they must be cut."""
         stop_if_cancelled()
         self.store.folder.remove(FAILURE)
         if receipt := reusable_receipt(self.job.run, self.unit, self.store, self.job.keep):
@@ -91,7 +110,7 @@ class _Work:
             if receipt.keep != "candidates":
                 with suppress(DamagedRunError):
                     return self._score_stored(receipt)
-        return self._cut_and_score()
+        return None
 
     def _score_stored(self, receipt: Receipt) -> int:
         objects, reader = self.store.read_table(receipt, "objects"), self.store.stamps(receipt)
@@ -103,27 +122,20 @@ class _Work:
         self.store.commit(receipt, {"scores": entry})
         return receipt.counts.cut
 
-    def _cut_and_score(self) -> int:
+    def find(self) -> FoundBlock:
         images, listed = self.unit.read(self.job.run)
         with as_tile_error(images.tile.name):
             found = find_objects(images, self.unit.layout.options, listed)
         found = with_area_cuts(found, self.unit.layout.areas, self.job.run)
         stop_if_cancelled()
         self.store.clear()
-        layout, model = self.unit.layout, self.job.model if self.job.score else None
-        keeping = self.store.folder / STAMPS, self.job.keep, self.job.keep_fraction
-        scan = Scan(layout, found, model, *keeping)
-        objects, scores = scan.of(images)
+        return FoundBlock(images, found, self.store.folder / STAMPS)
+
+    def commit(self, images: BlockImages, objects: pa.Table, scores: pa.Table | None) -> None:
+        stop_if_cancelled()
         tables: dict[TableName, TableEntry] = {}
         if scores is not None:
             tables["scores"] = self.store.write_table("scores", scores, self.scoring)
-        self._commit(images, objects, tables)
-        return len(rows_to_cut(found))
-
-    def _commit(
-        self, images: BlockImages, objects: pa.Table, tables: dict[TableName, TableEntry]
-    ) -> None:
-        stop_if_cancelled()
         areas, run = self.unit.layout.areas, self.job.run
         samples = coverage_samples(images, areas, run)
         tables["objects"] = self.store.write_table("objects", objects, self.unit.fingerprint)

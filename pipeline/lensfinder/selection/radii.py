@@ -2,20 +2,24 @@
 
 import functools
 import logging
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import batched, chain
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from lensfinder.bundles.scorer import Scorer
+from lensfinder.bundles.scorer import KIND_COLUMNS, Scorer
 from lensfinder.execution.runners import InlineRunner, Runner
 from lensfinder.storage.fetching import StampSource, sources
 from lensfinder.storage.model_copies import model_is_gone
 from lensfinder.storage.radii import read_radii, stored_radii, unit_table
 from lensfinder.storage.run_folder import RunFolder
+from lensfinder.storage.stamp_store import shards
+from lensfinder_core.cutting import Pixels
 
-MEASURED_AT_ONCE = 1024
+FEWEST_IN_TASK, MEASURED_AT_ONCE = 24, 1024
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +28,13 @@ log = logging.getLogger(__name__)
 class _Request:
     source: StampSource
     rows: NDArray[np.int64]
+
+    def pieces(self) -> Iterator[tuple[Pixels, pa.Table]]:
+        """The stamps, each lot with what scoring found."""
+        unit = self.source.unit
+        scored = unit.read_table(unit.required_receipt(), "scores", ["score", *KIND_COLUMNS])
+        for rows in shards(self.rows, MEASURED_AT_ONCE):
+            yield self.source.read(rows).pixels, scored.take(rows)
 
 
 def fill_radii(run: RunFolder, candidates: pa.Table, runner: Runner | None = None) -> pa.Table:
@@ -46,18 +57,40 @@ def fill_radii(run: RunFolder, candidates: pa.Table, runner: Runner | None = Non
         elif first and bundle:
             model = Scorer.of(bundle.folder.url, device=run.record.settings["device"])
             task = functools.partial(_measure, model=model)
-            todo = (request for part in ([first], requests) for request in part)
+            todo = _in_tasks(chain([first], requests))
             for _ in (runner or InlineRunner()).map(task, todo, prefer="gpu"):
                 pass
     return stored_radii(run, candidates)
 
 
-def _measure(request: _Request, *, model: Scorer) -> None:
-    unit = request.source.unit
-    parts = [read_radii(unit, model.radius_fingerprint)]
-    for start in range(0, len(request.rows), MEASURED_AT_ONCE):
-        rows = request.rows[start : start + MEASURED_AT_ONCE]
-        radii = model.radii(request.source.read(rows).pixels)
-        parts.append(radii.append_column("row", pa.array(rows)))
-    entry = unit.write_table("radii", pa.concat_tables(parts), model.radius_fingerprint)
-    unit.commit(unit.required_receipt(), {"radii": entry})
+def _in_tasks(requests: Iterable[_Request]) -> Iterator[list[_Request]]:
+    """Units with few candidates share a task."""
+    task: list[_Request] = []
+    for request in requests:
+        if len(request.rows) >= FEWEST_IN_TASK:
+            yield [request]
+            continue
+        task.append(request)
+        if sum(len(each.rows) for each in task) >= FEWEST_IN_TASK:
+            yield task
+            task = []
+    if task:
+        yield task
+
+
+def _measure(requests: list[_Request], *, model: Scorer) -> None:
+    """The units' stamps are measured together, since a call costs as much as several of them."""
+    pieces = (piece for request in requests for piece in request.pieces())
+    parts = []
+    # A request of several pieces comes alone.
+    for together in batched(pieces, len(requests), strict=False):
+        pixels, scored = zip(*together, strict=True)
+        scores = pa.concat_tables(scored, promote_options="default")
+        parts.append(model.radii(np.concatenate(pixels), scores))
+    radii = pa.concat_tables(parts)
+    for request in requests:
+        unit, own = request.source.unit, radii[: len(request.rows)]
+        own, radii = own.append_column("row", pa.array(request.rows)), radii[len(own) :]
+        table = pa.concat_tables([read_radii(unit, model.radius_fingerprint), own])
+        entry = unit.write_table("radii", table, model.radius_fingerprint)
+        unit.commit(unit.required_receipt(), {"radii": entry})

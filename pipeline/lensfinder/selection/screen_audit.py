@@ -1,4 +1,4 @@
-"""Check the screening network against the committee's scores for a sample of what it stopped."""
+"""Check the screen against the committee's scores for a sample of what it stopped."""
 
 from collections.abc import Sequence
 

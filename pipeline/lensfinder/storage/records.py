@@ -32,7 +32,7 @@ class RunRecord(Record):
     scoring: str
     """With a unit's own fingerprint, makes the one that its scores must have."""
     screened: bool = False
-    """Whether the model's screening network was used."""
+    """Whether the model's screen was used."""
     listed: int | None = None
     """The rows of the user's catalog; None where objects were detected."""
     unmatched: tuple[str, ...] = ()

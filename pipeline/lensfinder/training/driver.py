@@ -165,14 +165,14 @@ def _save(
     scores, truth = score_batches(committee, dataset.held_out(device), bands, band_sets)
     held_out = cards.held_out_arrays(scores, truth)
     if isinstance(dataset, SimulatedStamps):
-        log.info("Training the screening network.")
+        log.info("Training the screen.")
         source, null = dataset.screen_source(device), held_out[null_key(bands)]
         screen = distillation.distil(committee, source, recipe, null, device=device)
     if screen:
-        spec = Network(architecture=distillation.ARCHITECTURE, options=distillation.OPTIONS)
-        record = ScreenRecord(
-            network=spec, cut=screen.cut, faintest=screen.faintest, guards_above=screen.guards_above
-        )
+        specs = [
+            Network(architecture=d.architecture, options=d.options) for d in distillation.DESIGNS
+        ]
+        record = ScreenRecord.of(specs, screen.cuts, screen.guards_above)
         manifest = manifest.model_copy(update={"screen": record})
-    networks = [screen.network] if screen else None
+    networks = screen.networks if screen else None
     return save_bundle(folder.url, manifest, committee=members, screen=networks, held_out=held_out)

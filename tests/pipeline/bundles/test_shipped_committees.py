@@ -61,6 +61,23 @@ def test_the_committee_tells_lensed_quasars_from_other_lenses(name):
         assert np.mean(named[stamps.truth["kind"] == kind] == kind) > 0.5
 
 
+def test_the_screen_passes_what_the_committee_finds_and_stops_much_else(name, committee, stamps):
+    pixels, scorer = stamps.pixels.numpy(), Scorer.of(name, screen=True)
+    found = committee.score(pixels).score > scorer.bundle.manifest.screen.guards_above
+    stopped = scorer.score([pixels])["flags"].to_numpy() > 0
+    assert stopped[found & stamps.truth["is_lens"]].sum() <= 1
+    assert stopped[~found].mean() > 0.3
+
+
+def test_the_screen_passes_a_ring_that_fills_a_small_field(name):
+    radius = np.hypot(*np.mgrid[-50:51, -50:51])
+    light = 50 * np.exp(-((radius - 13) ** 2) / 8) + 300 * np.exp(-radius / 2)
+    light += np.random.default_rng(0).normal(size=light.shape)
+    pixels = np.where(radius < 22, light, np.nan).astype(np.float32)[None, None]
+    scorer = Scorer.of(name, screen=True)
+    assert scorer.score([pixels], ["r", "vis"])["flags"].to_pylist() == [0]
+
+
 def test_most_real_kids_candidates_outscore_the_galaxies_of_a_real_field(real_data, tmp_path):
     kids = real_data / "kids"
     lenses = lensfinder.score(sorted(kids.glob("candidates/*.fits")))["score"]

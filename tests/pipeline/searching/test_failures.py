@@ -4,8 +4,8 @@ import pytest
 
 from tests import disturbances
 
-# The search writes about 360 files.
-MIDWAY = 120
+# The search writes about 360 files, and the receipts of its first task by this one.
+MIDWAY = 250
 
 
 @pytest.fixture

@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -26,12 +28,12 @@ def search(tmp_path, monkeypatch):
     run = lensfinder.search(tmp_path / "tiles", tmp_path / "run", model=tmp_path / "model")
     pixels = run.stamps(objects(run)).pixels
     torch.manual_seed(0)
-    network = nets.build(distillation.ARCHITECTURE, **distillation.OPTIONS)
+    network = nets.build("polar", **distillation.DESIGNS[0].options)
     with torch.no_grad():
         for _ in range(40):
             network(screen_input(torch.from_numpy(pixels[:16])))
-    cut = float(np.median(screening.Screen(network.eval(), 0.0).margins(pixels)))
-    spec = Network(architecture=distillation.ARCHITECTURE, options=distillation.OPTIONS)
+    cut = float(np.median(screening.Screen([network.eval()], [0.0]).margins(pixels)))
+    spec = Network(architecture="polar", options=distillation.DESIGNS[0].options)
     update = {"screen": ScreenRecord(network=spec, cut=cut, guards_above=0)}
     manifest = model.manifest.model_copy(update=update)
     save_bundle(tmp_path / "model", manifest, screen=[network], base=model)
@@ -106,3 +108,10 @@ def test_a_looser_rate_from_rank_does_not_make_a_resume_score_again(search, tmp_
     scores = written_at(tmp_path / "run", "units/*/scores.parquet")
     assert stored_ranking(search(fpr=None)).thresholds[0].rate == 0.3
     assert written_at(tmp_path / "run", "units/*/scores.parquet") == scores
+
+
+def test_keeping_only_candidates_changes_no_score_or_fact(search, tmp_path):
+    every = objects(search())
+    shutil.rmtree(tmp_path / "run")
+    few = objects(search(keep="candidates")).drop_columns("score_spread")
+    assert few.to_pandas().equals(every.drop_columns("score_spread").to_pandas())

@@ -166,3 +166,21 @@ def test_a_search_that_cannot_fit_is_refused_before_it_cuts(search, tmp_path, mo
         search()
     assert not (tmp_path / "run/units").exists()
     assert search(keep="candidates").status()["scored"] > 0
+
+
+def test_tiles_that_share_a_task_get_the_scores_radii_and_kinds_that_they_get_alone(
+    tmp_path, monkeypatch
+):
+    write_tiles(tmp_path / "tiles", columns=((0, 140), (140, 280), (280, 420)), height=140)
+    together = lensfinder.search(tmp_path / "tiles", tmp_path / "together", top=20)
+    monkeypatch.setattr("lensfinder.searching.planning.TASK_UNITS", 1)
+    monkeypatch.setattr("lensfinder.selection.radii.FEWEST_IN_TASK", 1)
+    monkeypatch.setattr("lensfinder.selection.radii.MEASURED_AT_ONCE", 4)
+    # So the committee is asked for the kinds again, as it is in a run that stored none.
+    monkeypatch.setattr("lensfinder.selection.radii.KIND_COLUMNS", {})
+    alone = lensfinder.search(tmp_path / "tiles", tmp_path / "alone", top=20).candidates()
+    found = together.candidates()
+    assert len(set(found["tile"])) == 3
+    for name in ("id", "score", "kind"):
+        assert list(found[name]) == list(alone[name])
+    np.testing.assert_allclose(found["theta_e_arcsec"], alone["theta_e_arcsec"], atol=1e-3)

@@ -81,7 +81,7 @@ def test_objects_on_s3_are_guarded_as_files_are(s3, survey):
 
 
 def test_s3_going_away_blames_no_tile_and_loses_nothing(s3, survey):
-    assert disturbances.s3_outage(survey, s3, "s3://survey/outage", after=45) > 0
+    assert disturbances.s3_outage(survey, s3, "s3://survey/outage", after=65) > 0
 
 
 def test_labelled_stamps_on_s3_are_read_back_and_no_connection_is_left_open(s3, survey, tmp_path):
