@@ -69,13 +69,16 @@ def near_gaps(image: Pixels, *, x: Indices, y: Indices, reaches: Indices) -> NDA
     outside = (np.minimum(x, y) < reaches) | (x + reaches >= width) | (y + reaches >= height)
     if outside.all():
         return np.asarray(outside)
+    lowest, highest = (y - reaches)[~outside].min(), (y + reaches)[~outside].max()
     # A maximum is NaN if any of its values is.
-    strips = np.array([image[top : top + side].max(axis=0) for top in range(0, height, side)])
+    strips = np.array(
+        [image[at : at + side].max(axis=0) for at in range(lowest, highest + 1, side)]
+    )
     cells = np.isnan(np.maximum.reduceat(strips, np.arange(0, width, side), axis=1))
     sums = np.pad(cells.cumsum(axis=0).cumsum(axis=1), (1, 0))
     (left, right), (bottom, top) = (
         np.clip([(at - reaches) // side, (at + reaches) // side + 1], 0, count)
-        for at, count in ((x, cells.shape[1]), (y, cells.shape[0]))
+        for at, count in ((x, cells.shape[1]), (y - lowest, cells.shape[0]))
     )
     holes = sums[top, right] - sums[top, left] - sums[bottom, right] + sums[bottom, left]
     return np.asarray(outside | (holes > 0))
