@@ -1,6 +1,7 @@
 """Stamps in Zarr: a group whose arrays all have one row for each stamp."""
 
 import json
+import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -39,6 +40,9 @@ _CHUNK_IMAGES = 4
 COMPACT_STEP_SIGMA = 1 / 16
 COMPACT_SHARE = 0.3
 _BLOSC_HEADER_BYTES = 16
+# Zarr's usual pipeline starts a coroutine for each chunk, which takes most of the time.
+_QUICK_READING = {"codec_pipeline.path": "zarr.core.codec_pipeline.FusedCodecPipeline"}
+_opening = threading.Lock()
 
 
 class StampWriter:
@@ -168,10 +172,12 @@ class StampReader:
         with self._checked():
             if not folder.holds(sizes):
                 raise ValueError("a file is missing or has changed size")
-            self._arrays = {
-                name: zarr.open_array(zarr_store(f"{folder.url}/{name}"), mode="r", zarr_format=3)
-                for name in ("pixels", "valid", "noise", "wcs", "row")
-            }
+            # Zarr's settings are the whole process's, and an array takes them as it is opened.
+            with _opening, zarr.config.set(_QUICK_READING):
+                self._arrays = {
+                    n: zarr.open_array(zarr_store(f"{folder.url}/{n}"), mode="r", zarr_format=3)
+                    for n in ("pixels", "valid", "noise", "wcs", "row")
+                }
             self.rows, self._noise, self._wcs = (
                 np.asarray(self._arrays[name][:]) for name in ("row", "noise", "wcs")
             )
