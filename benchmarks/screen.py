@@ -21,6 +21,7 @@ from lensfinder.flags import Flag
 from lensfinder.selection.nulls import DEFAULT_RATES
 from lensfinder.surveys.cutouts.files import find_cutouts
 from lensfinder.surveys.cutouts.reading import read_cutouts
+from lensfinder_core.screening import MIDDLE, WHOLE, Screen
 from lensfinder_core.sim.instruments import INSTRUMENTS
 from lensfinder_core.sim.populations import Population
 from lensfinder_core.sim.stamps import Simulator
@@ -62,10 +63,24 @@ def real_lenses(name, files, reading):
     return both_ways(name, (batch.pixels for batch in batches))
 
 
-def real_field(data):
+def detections(name, tiles):
     with tempfile.TemporaryDirectory() as folder:
-        run = lensfinder.search(data / "kids/field/field_r.fits.fz", folder, workers=1)
-        return both_ways("ground", [run.stamps(pa.concat_tables(run.scored())).pixels])
+        if tiles is None:
+            lensfinder.simulate(f"{folder}/mock", kind="survey", instrument=name, tiles=2)
+        run = lensfinder.search(tiles or f"{folder}/mock/tiles", f"{folder}/run", model=name)
+        return run.stamps(pa.concat_tables(run.scored())).pixels
+
+
+def steps(label, name, pixels):
+    """The share that is left after each step of the screen."""
+    bundle = Scorer.of(name).bundle
+    cuts, scores = bundle.manifest.screen.cuts, bundle.committee().score(pixels)
+    screen = Screen(bundle.networks("screen"), cuts)
+    margins = [*(screen.margins(pixels, n) for n in (MIDDLE, WHOLE)), scores.early - cuts[-1]]
+    left = np.logical_and.accumulate(np.array(margins) >= 0)
+    lost = ~left[-1] & (scores.score >= np.quantile(scores.score, 0.99))
+    shares = ", ".join(f"{share:.1%}" for share in left.mean(axis=1))
+    print(f"  {label}: of {len(pixels):,}, {shares} are left; {lost.sum()} of the best 1% are not")
 
 
 def losses(label, lenses, thresholds):
@@ -102,8 +117,13 @@ def main():
         print(f"{name}: guards scores from {bundle.manifest.screen.guards_above:.1f}")
         losses("simulated lenses", simulated(name, 1, options.lenses), thresholds)
         agreement("simulated survey", simulated(name, 0.005, options.non_lenses), 1000)
-        if data and name == "ground":
-            field = real_field(Path(data))
+        if name == "space":
+            steps("mock survey", name, detections(name, None))
+        elif data:
+            kids = detections(name, Path(data, "kids/field/field_r.fits.fz"))
+            steps("KiDS", name, kids)
+            steps("Legacy", name, detections(name, Path(data, "legacy")))
+            field = both_ways(name, [kids])
             agreement("real KiDS field", field, len(field[0]) // 100)
             level = np.quantile(field[0], 0.99)
             thresholds[f"the field's 0.01 (score {level:.1f})"] = level
