@@ -175,8 +175,10 @@ class Committee:
     @torch.inference_mode()
     def _prepared(self, stamps: Tensor) -> Tensor:
         """Each band takes as much of a CPU's cache as a stamp."""
-        size = self.batch_size // (stamps.shape[1] if self.device.type == "cpu" else 1)
-        parts = [self.scheme(batch.to(self.device)) for batch in stamps.split(max(size, 1))]
+        halvings = (stamps.shape[1] - 1).bit_length() if self.device.type == "cpu" else 0
+        batches = stamps.split(max(self.batch_size >> halvings, 1))
+        # Padded too, since a matrix product of an odd size may round in another way.
+        parts = [self.scheme(self._padded(b.to(self.device)))[: len(b)] for b in batches]
         return torch.cat(parts) if len(parts) > 1 else parts[0]
 
     def _padded(self, batch: Tensor) -> Tensor:
