@@ -17,7 +17,7 @@ ARCHITECTURES: dict[str, Callable[..., nn.Module]] = {
     "polar": Polar,
     "compact": compact,
     "dihedral": Dihedral,
-    "dense": dense,
+    "screen-dense": dense,
     "baseline": paper.baseline,
     "residual": paper.residual,
     "views": paper.Views,

@@ -32,7 +32,7 @@ class Design(NamedTuple):
 DESIGNS = (
     Design("polar", {"channels": CHANNELS, "widths": [32, 48, 96]}, 0.001),
     # It sees neither colours nor wide arcs, so it can lose a clear lens, and is cheap to loosen.
-    Design("dense", {"inputs": CELLS**2, "widths": [192, 96, 48]}, 0.0003),
+    Design("screen-dense", {"inputs": CELLS**2, "widths": [192, 96, 48]}, 0.0003),
 )
 # The screen is for scores above those of all but this share of simulated non-lenses. Impostors are
 # so common among those that a real survey's best 1% begins about there.

@@ -49,7 +49,7 @@ def models(bands, device, *, exact_above=-math.inf):
 
 def centre():
     """A network whose logit is the light in the very middle."""
-    first, _, last = (made := nets.build("dense", inputs=CELLS**2, widths=[2]))[1:4]
+    first, _, last = (made := nets.build("screen-dense", inputs=CELLS**2, widths=[2]))[1:4]
     for weights in made.requires_grad_(False).parameters():
         weights.zero_()
     first.weight[:, CELLS**2 // 2], last.weight[0] = torch.tensor([[1, -1], [1, -1]])
